@@ -1,0 +1,67 @@
+"""Find processes in /proc."""
+
+import os
+from collections.abc import Callable, Iterator
+from typing import Optional
+
+from nodeagent.host import Host
+
+BATCH_DAEMONS = ("condor_startd", "slurmd", "pbs_mom", "sbatchd")
+JOB_PARENTS = ("condor_starter", "slurmstepd", "res")
+
+
+def exists(pid: int) -> bool:
+    """Whether there is such a process or, for a negative number, such a group."""
+    try:
+        os.kill(pid, 0)
+    except OSError as error:
+        return isinstance(error, PermissionError)
+    return True
+
+
+def status(host: Host, pid: int) -> dict[str, list[str]]:
+    lines = (line.partition(":") for line in host.text(f"/proc/{pid}/status").split("\n"))
+    return {key: value.split() for key, _, value in lines if value.strip()}
+
+
+def named(host: Host, wanted: Callable[[str], bool]) -> Iterator[tuple[int, str]]:
+    for pid in sorted(int(entry) for entry in host.entries("/proc") if entry.isdigit()):
+        name = name_of(host, pid)
+        if wanted(name):
+            yield pid, name
+
+
+def name_of(host: Host, pid: int) -> str:
+    return host.text(f"/proc/{pid}/comm") or " ".join(status(host, pid).get("Name", []))
+
+
+def is_the_sites(host: Host, pid: int) -> bool:
+    """Jobs run batch daemons too: as their user, or as root in a container of their own."""
+    own = status(host, pid)
+    if not own or own.get("State", ["R"])[0] == "Z" or len(own.get("NSpid", [])) > 1:
+        return False
+    for _ in range(64):
+        if own.get("Uid", [""])[0] != "0":
+            return False
+        parent = int(own.get("PPid", ["0"])[0])
+        own = status(host, parent)
+        if parent <= 1 or not own:
+            return True
+        if own.get("Name", [""])[0] in JOB_PARENTS + BATCH_DAEMONS:
+            return False
+    return False
+
+
+def find_batch_daemon(
+    host: Host, names: tuple[str, ...], last: int = 0
+) -> Optional[tuple[int, str]]:
+    """The site's daemon of the earliest of these names. `last` saves the search if it still is."""
+    if last and name_of(host, last) == names[0] and is_the_sites(host, last):
+        return last, names[0]
+    others = []
+    for pid, name in named(host, names.__contains__):
+        if is_the_sites(host, pid):
+            if name == names[0]:
+                return pid, name
+            others.append((pid, name))
+    return min(others, key=lambda found: names.index(found[1]), default=None)
