@@ -1,0 +1,116 @@
+"""Apptainer or Singularity. Root can use one where a job cannot, so a container is started."""
+
+import os
+import re
+from typing import Any, Optional
+
+from nodeagent import programs
+from nodeagent.host import Host
+from nodeagent.model import ABSENT, FAILED, OK, Attribute, Found, Reading, Settings
+from nodeagent.probes import software
+from nodeagent.probes.base import Probe, Target, deny_flags
+from nodeagent.settings import Setting, absolute_path, list_of, or_empty
+
+ATTRIBUTES = (
+    Attribute(
+        "HAS_SINGULARITY",
+        "boolean",
+        "An ordinary user can start an Apptainer or Singularity container.",
+    ),
+    Attribute("SINGULARITY_PATH", "string", "The runtime's absolute path."),
+    Attribute("SINGULARITY_VERSION", "string", "The runtime's version."),
+)
+NAMESPACE_GATES = (
+    "/proc/sys/user/max_user_namespaces",
+    "/proc/sys/kernel/unprivileged_userns_clone",
+)
+APPARMOR_GATE = "/proc/sys/kernel/apparmor_restrict_unprivileged_userns"
+RUNTIMES = ("apptainer", "singularity")
+# The site limits where images come from. That says nothing against the runtime.
+IMAGE_POLICY = "configuration disallows|not in an allowed|not owned by"
+
+
+def find_runtime(host: Host, settings: Settings) -> Optional[str]:
+    found = (software.find_command(host, name, settings["search_path"]) for name in RUNTIMES)
+    return next(filter(None, found), None)
+
+
+def read(host: Host, target: Target, memo: Any) -> Reading:
+    denied = deny_flags(target, memo)
+    path = find_runtime(host, target.settings)
+    if not path:
+        return Reading(ABSENT, "neither apptainer nor singularity is installed", denied)
+    software.must_answer(host, path)
+
+    prefix = host.resolve(path).rsplit("/", 2)[0]
+    starters = host.glob(f"{prefix}/lib*/*/bin/starter-suid")
+    configs = [
+        f"{etc}/{name}/{name}.conf" for etc in ("/etc", f"{prefix}/etc") for name in RUNTIMES
+    ]
+    is_setuid = any((found := host.stat(each)) and found.st_mode & 0o4000 for each in starters)
+    is_setuid &= not any(
+        re.search(r"(?mi)^\s*allow setuid\s*=\s*no", host.text(c)) for c in configs
+    )
+    gates = {gate: host.text(gate) for gate in (*NAMESPACE_GATES, APPARMOR_GATE)}
+    for gate in NAMESPACE_GATES:
+        if gates[gate] == "0" and not is_setuid:
+            sysctl = gate.removeprefix("/proc/sys/").replace("/", ".")
+            return Reading(FAILED, f"only root can use {path}: {sysctl} is 0", denied)
+
+    image = target.settings["image"]
+    key = [gates, software.fingerprint(host, path, *starters, *configs, "/etc/apparmor.d")]
+    is_proven = not image and memo and memo["key"] == key
+    fault = None if is_proven else host.ask("container start", lambda: start_container(path, image))
+    if fault:
+        return Reading(FAILED, f"{path} starts no container for a user: {fault}", denied)
+    version = software.version_of(host, [path, "--version"], memo and memo["version"])
+    values: Found = {
+        "HAS_SINGULARITY": True,
+        "SINGULARITY_PATH": path,
+        "SINGULARITY_VERSION": version["version"],
+    }
+    return Reading(OK, f"a user can use {path}", values, memo={"key": key, "version": version})
+
+
+def start_container(runtime: str, image: str) -> str:
+    """What went wrong, or "". With no image, an empty one borrows the node's own /usr."""
+    env = {"PATH": programs.SYSTEM_PATH, "HOME": "/"}
+    scratch = f"/tmp/nodeagent-{os.urandom(8).hex()}"
+    folders = [scratch, *(f"{scratch}/{name}" for name in ("usr", "etc", "tmp", "dev", "proc"))]
+    links = (
+        [] if image else [name for name in ("bin", "lib", "lib64") if os.path.exists(f"/{name}")]
+    )
+    options = ["--contain", "--no-home", "--pwd", "/"]
+    if image:
+        options += ["--bind", f"{scratch}:/srv", image]
+    else:
+        options += ["--bind", ",".join(f"/{name}" for name in ["usr", *links]), scratch]
+    folders += [f"{scratch}/{name}" for name in links]
+    for folder in folders:
+        os.mkdir(folder, 0o755)
+    try:
+        result = programs.run([runtime, "--silent", "exec", *options, "/bin/true"], env)
+    finally:
+        for folder in reversed(folders):
+            os.rmdir(folder)
+    if result.code == 0 or (not image and re.search(IMAGE_POLICY, result.err)):
+        return ""
+    return result.complaint().replace(scratch, "IMAGE")
+
+
+PROBE = Probe(
+    "container",
+    ATTRIBUTES,
+    read,
+    {
+        "image": Setting(
+            "",
+            or_empty(absolute_path),
+            "An image to start at each reading. Unset: an empty one, when the runtime changes.",
+        ),
+        "search_path": Setting(
+            software.JOB_FOLDERS, list_of(absolute_path), "Folders to search for the runtime."
+        ),
+    },
+    denial=deny_flags,
+)

@@ -1,0 +1,71 @@
+"""The operating system, spelled as OSG spells it."""
+
+import re
+from typing import Any
+
+from nodeagent.host import Host
+from nodeagent.model import ABSENT, DIRECT, OK, Attribute, Found, Reading
+from nodeagent.probes.base import Probe, Target
+
+FAMILIES = {
+    "RHEL": "rhel centos rocky almalinux ol scientific cloudlinux springdale eurolinux virtuozzo",
+    "DEBIAN": "raspbian",
+    "SUSE": "sles sles_sap sle_hpc sled opensuse opensuse-leap",
+}
+FIELDS = {
+    "NAME": 'The family: "RHEL" for every EL rebuild, "SUSE", else the upper-case ID.',
+    "VERSION": 'The major version, "0" where there is none.',
+    "STRING": 'Family and major version, such as "RHEL 9".',
+    "KERNEL": "The kernel release.",
+}
+PREFIXES = ("OSGVO_OS", "OSG_OS")
+KERNEL_NUMBER = Attribute(
+    "OSG_HOST_KERNEL_VERSION",
+    "integer",
+    "OSG's 10000 * major + 100 * minor + patch; a patch level over 99 spills into the minor.",
+    DIRECT,
+)
+
+
+def read(host: Host, target: Target, memo: Any) -> Reading:
+    kernel = host.uname("osrelease")
+    found: Found = {**dict.fromkeys(FIELDS), "KERNEL": kernel or None}
+    path = next(filter(host.stat, ("/etc/os-release", "/usr/lib/os-release")), None)
+    if path:
+        pairs = (line.partition("=") for line in host.read(path).splitlines())
+        release = {key.strip().upper(): value.strip().strip("\"'") for key, _, value in pairs}
+        name, version = family(release), release.get("VERSION_ID", "").split(".")[0] or "0"
+        found.update(NAME=name, VERSION=version, STRING=f"{name} {version}")
+
+    values = {f"{prefix}_{field}": found[field] for prefix in PREFIXES for field in FIELDS}
+    values[KERNEL_NUMBER.name] = None
+    if parts := re.match(r"(\d+)\.(\d+)(?:\.(\d+))?", kernel):
+        major, minor, patch = map(int, parts.groups("0"))
+        values[KERNEL_NUMBER.name] = 10000 * major + 100 * minor + patch
+    source = "from the running kernel" if kernel else "there is no /proc/sys/kernel/osrelease"
+    why = {name: source for name in values if "KERNEL" in name}
+    if not path:
+        return Reading(ABSENT, "there is no /etc/os-release", values, why)
+    return Reading(OK, f"read from {path}", values, why)
+
+
+def family(release: dict[str, str]) -> str:
+    system = release.get("ID", "").lower() or "linux"
+    if release.get("PLATFORM_ID", "").startswith("platform:el"):
+        return "RHEL"
+    return next((name for name, ids in FAMILIES.items() if system in ids.split()), system.upper())
+
+
+PROBE = Probe(
+    "os",
+    (
+        *(
+            Attribute(f"{prefix}_{field}", "string", meaning, DIRECT)
+            for prefix in PREFIXES
+            for field, meaning in FIELDS.items()
+        ),
+        KERNEL_NUMBER,
+    ),
+    read,
+    lasting=True,
+)
