@@ -1,0 +1,1 @@
+"""The long-running agent: one thread, which touches nothing that can block."""

@@ -1,0 +1,240 @@
+"""Wires readings to the policy, and the advert to the outputs."""
+
+import os
+import signal
+import time
+from typing import Any, Optional
+
+from nodeagent import files, ledger, overrides, state, vetting
+from nodeagent.children import Children, Outcome
+from nodeagent.daemon.board import Board
+from nodeagent.daemon.delivery import Delivery
+from nodeagent.daemon.schedule import Schedule
+from nodeagent.daemon.systemd import Systemd
+from nodeagent.daemon.watches import ProcessWatches
+from nodeagent.files import Places
+from nodeagent.host import Host
+from nodeagent.loop import Loop
+from nodeagent.model import OK, Config, Reading
+from nodeagent.outputs import publishers
+from nodeagent.probes.base import Target
+from nodeagent.survey import Survey, probe_uid
+from nodeagent.text import log, show
+
+# First readings are awaited this long, so that they share one reconfig.
+GATHER_FIRST = 4
+GATHER_NEWS = 0.1
+# HTCondor starts after we are ready, and must not wait longer than this.
+READY_WITHIN = 10
+HEARTBEAT = 30
+
+
+class Agent:
+    survey: Survey
+
+    def __init__(self, config_path: Optional[str], places: Places) -> None:
+        self.config_path, self.places = config_path, places
+        self.loop, self.systemd, self.jitter = Loop(), Systemd(), ledger.host_jitter()
+        self.children, self.watches = Children(self.loop), ProcessWatches(self.loop)
+        self.schedule = Schedule(self.loop, self.watches, self.jitter)
+        self.board = Board(places.state, self.children)
+        self.deliveries: dict[str, Delivery] = {}
+        self.state = state.load(places) or state.State(alive=time.monotonic(), boot=files.boot_id())
+        if self.state.advert and self.state.is_expired:
+            self.state = state.expired(self.state)
+        self.overrides = self.state.overrides
+        self.unread: set[str] = set()  # targets that this run, with this config, has yet to read
+        self.trusted: set[str] = set()  # targets whose next reading is subject to holds
+        self.fresh: set[str] = set()
+        self.last_values: dict[str, Any] = {}
+        self.has_news = self.is_running = True
+
+    def run(self, config: Config) -> None:
+        self.loop.on_signals(
+            {
+                signal.SIGTERM: self.stop,
+                signal.SIGINT: self.stop,
+                signal.SIGHUP: self.reload,
+                signal.SIGUSR1: self.load_overrides,
+                signal.SIGCHLD: self.children.reap,
+            }
+        )
+        self.children.adopt_stuck(probe_uid(config))
+        self.loop.after(READY_WITHIN, "ready", self.announce_ready)
+        self.state = self.state._replace(pid=os.getpid(), config_error="")
+        try:
+            readings = {key: Reading(**each) for key, each in self.state.readings.items()}
+            self.adopt(config, readings, config["loaded"]["digest"] == self.state.config_digest)
+            self.beat()
+            while self.is_running:
+                self.loop.turn()
+        finally:
+            self.systemd.notify("STOPPING=1")
+            self.children.cancel_all()
+            self.board.post(self.state._replace(pid=0))
+
+    def stop(self) -> None:
+        self.is_running = False
+
+    def adopt(self, config: Config, readings: dict[str, Reading], is_restart: bool) -> None:
+        """Start over with a config. Only after a mere restart do the holds go on."""
+        self.config = config
+        self.survey = Survey(config, Host(), self.children, self.take_reading)
+        self.survey.restore(readings)
+        self.unread = set(self.survey.targets)
+        self.trusted = set(self.survey.readings) if is_restart else set()
+        self.fresh = set() if is_restart else set(self.state.advert)
+        self.has_news = True
+        self.loop.after(GATHER_FIRST, "first", self.decide)
+        self.load_overrides()
+        self.schedule.follow(self.survey)
+        self.board.serve(config)
+
+    def reload(self) -> None:
+        self.systemd.notify(f"RELOADING=1\nMONOTONIC_USEC={time.monotonic_ns() // 1000}")
+        self.children.start(
+            "config", lambda: vetting.load_checked(self.config_path), 30, self.reloaded
+        )
+
+    def reloaded(self, outcome: Outcome) -> None:
+        self.state = self.state._replace(config_error=outcome.detail)
+        if outcome.status == OK:
+            for key in list(self.survey.pending):
+                self.survey.cancel(key)
+            self.retire_outputs(outcome.answer)
+            self.adopt(outcome.answer, self.survey.readings, is_restart=False)
+        else:
+            log(f"the old config stays in force: {outcome.detail}")
+        self.post()
+        self.systemd.notify("READY=1")
+
+    def load_overrides(self) -> None:
+        def loaded(outcome: Outcome) -> None:
+            if outcome.status == OK:
+                self.overrides = outcome.answer
+            else:
+                log(f"overrides: {outcome.detail}")
+            self.unread.discard("overrides")
+            self.has_news = True
+            self.settle()
+
+        self.unread.add("overrides")
+        self.children.start("overrides", lambda: overrides.load(self.places), 10, loaded)
+
+    def take_reading(self, target: Target, reading: Reading) -> None:
+        self.schedule.plan(target, reading)
+        self.unread.discard(target.key)
+        if target.key not in self.trusted:
+            self.trusted.add(target.key)
+            self.fresh.update(target.attributes())
+        content = reading.status, reading.reason, repr(reading.values), reading.targets
+        if self.last_values.get(target.key) != content or self.fresh:
+            self.last_values[target.key] = content
+            self.has_news = True
+        self.settle()
+
+    def settle(self) -> None:
+        """Decide now if nothing more is on its way, and soon otherwise."""
+        if not self.survey.pending and "overrides" not in self.unread:
+            self.decide()
+        elif self.has_news and not (self.loop.is_set("first") or self.loop.is_set("news")):
+            self.loop.after(GATHER_NEWS, "news", self.decide)
+
+    def decide(self) -> None:
+        self.loop.cancel("first")
+        self.loop.cancel("news")
+        if self.has_news:
+            self.advance()
+        self.post()
+
+    def advance(self) -> None:
+        now, before = time.monotonic(), self.state
+        self.overrides = {name: each for name, each in self.overrides.items() if each["ends"] > now}
+        self.state = ledger.advance(before, self.survey, self.overrides, self.fresh, self.jitter)
+        self.fresh, self.has_news = set(), False
+        for name in ledger.changes(before, self.state.advert):
+            _, old, new, reason = self.state.history[name][-1]
+            log(f"{name}: {show(old)} -> {show(new)} ({reason})")
+        times = [each["due"] for each in self.state.held.values()]
+        times += [each["ends"] for each in self.overrides.values()]
+        self.loop.after(min(times, default=now + 86400) - now, "due", self.falls_due)
+        for name in publishers.enabled(self.config).keys() - self.deliveries.keys():
+            self.deliveries[name] = self.delivery_to(name)
+
+    def falls_due(self) -> None:
+        self.has_news = True
+        if not self.loop.is_set("first"):
+            self.decide()
+
+    def delivery_to(self, name: str) -> Delivery:
+        def on_news(is_new_daemon: bool) -> None:
+            if is_new_daemon:
+                self.survey.request("limits:", outdated=True)
+            self.post()
+
+        publish = publishers.PUBLISHERS[name].publish
+        delivery = Delivery(
+            name,
+            lambda last: publish(self.config, self.places, self.state, last),
+            self.children,
+            self.watches,
+            self.jitter,
+            on_news,
+        )
+        delivery.updates = self.state.outputs.get(name, {}).get("updates", 0)
+        return delivery
+
+    def retire_outputs(self, config: Config) -> None:
+        """An output that is no longer kept up to date must not go on claiming anything."""
+        for name in self.deliveries.keys() - publishers.enabled(config).keys():
+            self.deliveries.pop(name).stop()
+            withdraw = publishers.PUBLISHERS[name].withdraw
+            self.children.start(
+                name,
+                lambda withdraw=withdraw: withdraw(self.config, self.places),  # type: ignore[misc]
+                publishers.TIMEOUT,
+                lambda outcome, name=name: log(f"{name}: turned off"),  # type: ignore[misc]
+            )
+
+    def post(self) -> None:
+        """Hand the state to the outputs, and to whoever reads it."""
+        schedulers = {name: each for name, each in self.deliveries.items() if name != "textfile"}
+        for delivery in schedulers.values():
+            delivery.want((repr(self.state.advert), self.state.config_digest))
+        self.state = ledger.with_readings(self.state, self.survey)
+        is_published = not self.loop.is_set("first") and all(
+            each.receipt for each in schedulers.values()
+        )
+        # An agent that keeps crashing before it has read everything vouches for nothing.
+        if is_published and self.unread.isdisjoint(self.survey.targets):
+            self.state = self.state._replace(alive=time.monotonic())
+        if self.deliveries or not self.loop.is_set("first"):
+            self.state = self.state._replace(
+                outputs={n: d.summary() for n, d in self.deliveries.items()}
+            )
+        if "textfile" in self.deliveries:
+            statuses = [each["status"] for each in self.state.readings.values()]
+            receipts = [each.summary() for each in schedulers.values()]
+            shown = (
+                self.state.advert,
+                self.state.held,
+                self.state.config_error,
+                self.state.config_digest,
+            )
+            self.deliveries["textfile"].want(
+                repr((shown, list(self.overrides), statuses, receipts))
+            )
+        self.board.post(self.state)
+        if is_published and self.loop.is_set("ready"):
+            self.announce_ready()
+
+    def announce_ready(self) -> None:
+        self.loop.cancel("ready")
+        self.systemd.notify("READY=1")
+
+    def beat(self) -> None:
+        self.systemd.notify("WATCHDOG=1")
+        period = min(self.systemd.ping_every, self.config["agent"]["expire_after"] / 3, HEARTBEAT)
+        self.loop.after(period, "beat", self.beat)
+        if self.state.age > period / 2:
+            self.post()

@@ -1,0 +1,59 @@
+"""Where the daemon posts its state: a file for commands, and memory for the metrics server."""
+
+import os
+from typing import Optional
+
+from nodeagent import files
+from nodeagent.children import Children, Outcome
+from nodeagent.daemon import scrapes
+from nodeagent.model import Config, Settings
+from nodeagent.state import State, encode
+from nodeagent.text import log
+
+RESTART_SERVER_AFTER = 5
+
+
+class Board:
+    def __init__(self, path: str, children: Children) -> None:
+        self.path, self.children = path, children
+        # Not the file, so that metrics stay true when /run is full.
+        self._memory = os.memfd_create("nodeagent-state")
+        self._serving: tuple[str, Optional[Settings]] = ("", None)
+        self._complaints: dict[str, str] = {}
+
+    def post(self, state: State) -> None:
+        data = encode(state)
+        try:
+            os.pwrite(self._memory, data, 0)
+            os.ftruncate(self._memory, len(data))
+            files.write(self.path, data)
+            self._complain("state", "")
+        except OSError as error:
+            self._complain("state", f"cannot write {self.path}: {error.strerror}")
+
+    def serve(self, config: Config) -> None:
+        wanted = config["metrics"]["listen"], config["loaded"]["user"]
+        if wanted != self._serving:
+            self._serving = wanted
+            self._start_server()
+
+    def _start_server(self) -> None:
+        self.children.cancel("metrics")
+        self.children.loop.cancel("metrics")
+        if self._serving[0]:
+            self.children.start(
+                "metrics",
+                lambda: scrapes.serve(*self._serving),
+                0,
+                self._server_ended,
+                self._memory,
+            )
+
+    def _server_ended(self, outcome: Outcome) -> None:
+        self._complain("metrics", outcome.detail)
+        self.children.loop.after(RESTART_SERVER_AFTER, "metrics", self._start_server)
+
+    def _complain(self, subject: str, complaint: str) -> None:
+        if complaint and self._complaints.get(subject) != complaint:
+            log(f"{subject}: {complaint}")
+        self._complaints[subject] = complaint

@@ -1,0 +1,192 @@
+"""Publish to the startd: write, check, reconfig, read back."""
+
+import math
+import os
+import time
+from typing import Any, Optional
+
+from nodeagent import classad, condor, files
+from nodeagent.files import Places
+from nodeagent.host import Host
+from nodeagent.model import Config, Problem, Settings, Value, Values, same
+from nodeagent.outputs import CONFIRMED, FAILED, UNUSED, WAITING, Receipt, fragment
+from nodeagent.outputs.fragment import DIGEST, Fragment
+from nodeagent.processes import find_batch_daemon, name_of
+from nodeagent.programs import run_tool
+from nodeagent.state import State
+
+LOOK_FOR_STARTD_EVERY = 3
+TRUST_STOPPED_FOR = 60
+
+
+def publish(config: Config, places: Places, state: State, last: Optional[Receipt]) -> Receipt:
+    wanted = fragment.render(state.advert)
+    if last and still_stands(last, places, wanted):
+        return last._replace(updates=0)
+    return Publication(places, last).run(state.advert, wanted)._replace(refused=wanted.refused)
+
+
+def withdraw(config: Config, places: Places) -> Receipt:
+    return Publication(places, None).run({}, Fragment("", "", {}))
+
+
+def fingerprint(places: Places, memo: Settings) -> list[Any]:
+    """Changes with our two files, and whenever the startd starts or rereads its config."""
+    found = map(Host().stat, (places.fragment, memo["include"], memo["address_file"]))
+    return [each and [each.st_ino, each.st_mtime_ns, each.st_mode] for each in found]
+
+
+def still_stands(last: Receipt, places: Places, wanted: Fragment) -> bool:
+    if last.status == CONFIRMED:
+        is_current = not last.watch or name_of(Host(), last.watch) == "condor_startd"
+    else:
+        is_current = (
+            last.status == WAITING and time.monotonic() - last.memo["at"] < TRUST_STOPPED_FOR
+        )
+    return is_current and last.memo["seen"] == [wanted.digest, fingerprint(places, last.memo)]
+
+
+def arrived(value: Value, read_back: Any) -> bool:
+    if isinstance(read_back, str) and read_back.startswith("/Expr("):
+        return isinstance(value, dict) or read_back == value or classad.quote(value)[0] == "e"
+    if isinstance(value, dict):  # an expression that is a mere literal comes back as one
+        return read_back is not None or value["expression"].lower() == "undefined"
+    if isinstance(value, list) and isinstance(read_back, list):
+        return len(value) == len(read_back) and all(map(arrived, value, read_back))
+    if isinstance(value, float) and type(read_back) in (int, float):
+        return math.isclose(value, read_back, rel_tol=1e-12)
+    return same(value, read_back)
+
+
+class Publication:
+    def __init__(self, places: Places, last: Optional[Receipt]) -> None:
+        self.places = places
+        self.has_condor = not places.private and condor.is_installed()
+        self.memo: Settings = {"include": "", "address_file": "", "tried": None}
+        self.memo.update((last and last.memo) or {})
+        self.startd = last.watch if last else 0
+        self.reconfigs = 0
+
+    def run(self, advert: Values, wanted: Fragment) -> Receipt:
+        try:
+            status, detail = self.attempt(advert, wanted)
+        except (Problem, OSError) as error:
+            status, detail = FAILED, str(error)
+        self.memo.update(
+            at=time.monotonic(), seen=[wanted.digest, fingerprint(self.places, self.memo)]
+        )
+        again = LOOK_FOR_STARTD_EVERY if status == WAITING else 60
+        return Receipt(status, detail, again, self.reconfigs, watch=self.startd, memo=self.memo)
+
+    def attempt(self, advert: Values, wanted: Fragment) -> tuple[str, str]:
+        # Held until this child exits, in case a killed agent's child is still at work.
+        files.lock(f"{self.places.run}/fragment.lock", wait=True)
+        old = files.read(self.places.fragment) or b""
+        is_new = old != wanted.text.encode()
+        try:
+            if is_new or (old and os.stat(self.places.fragment).st_mode & 0o777 != 0o644):
+                self.write(wanted.text)
+        except OSError as error:
+            cause = f"cannot write {self.places.fragment}: {error.strerror}"
+            raise Problem(cause + self.retract(old, wanted)) from None
+        if not self.has_condor:
+            self.startd = 0
+            why = (
+                "this is not the node's own agent"
+                if self.places.private
+                else "HTCondor is not installed"
+            )
+            return UNUSED, f"{why}, so the fragment stays in {self.places.fragment}"
+
+        self.check_config(wanted)
+        found = find_batch_daemon(Host(), ("condor_startd",), self.startd)
+        self.startd = found[0] if found else 0
+        address = condor.address_in(self.memo["address_file"])
+        try:
+            if not address:
+                raise Problem("the startd has not written its address file")
+            if is_new or condor.loaded_macro(address, DIGEST) != wanted.digest:
+                self.reconfig(address, wanted)
+        except Problem:
+            if self.startd and address:
+                raise
+            return WAITING, "the startd is not running; it reads the fragment when it starts"
+        self.confirm(address, advert, wanted)
+        return CONFIRMED, "the startd has confirmed the advert"
+
+    def write(self, text: str) -> None:
+        def parses(draft: str) -> None:
+            if self.has_condor:
+                result = run_tool("condor_config_val", DIGEST, CONDOR_CONFIG=draft)
+                result.output("HTCondor cannot parse the new fragment")
+
+        if text:
+            files.write(self.places.fragment, text.encode(), parses)
+        else:
+            files.remove(self.places.fragment)
+
+    def retract(self, old: bytes, wanted: Fragment) -> str:
+        """A fragment that cannot be replaced must not go on claiming what has been lost."""
+        stale = set(old.splitlines()) - set(wanted.text.encode().splitlines())
+        if not (self.has_condor and any(line.endswith(b" = True") for line in stale)):
+            return ""
+        self.check_config(Fragment("", "", {}))
+        if condor.loaded_macro(condor.running_startd(), DIGEST):
+            condor.reconfig()
+            self.reconfigs += 1
+        return "; every attribute is withdrawn until it can be written"
+
+    def check_config(self, wanted: Fragment) -> None:
+        """A reconfig into a broken config kills the startd and its jobs."""
+        macros = condor.macros("LOCAL_CONFIG_DIR", "STARTD_ADDRESS_FILE", DIGEST)
+        self.memo["address_file"] = macros["STARTD_ADDRESS_FILE"][0]
+        line = fragment.include_line(self.places.fragment)
+        include = self.memo["include"] = fragment.include_path(macros["LOCAL_CONFIG_DIR"][0])
+        if not wanted.text:
+            if include and files.read(include) == line:
+                files.remove(include)
+            return
+        if macros[DIGEST][0] != wanted.digest and include and not files.read(include):
+            files.write(include, line, durable=True)
+            macros = condor.macros(DIGEST)
+        if macros[DIGEST][0] != wanted.digest:
+            where = include or "a file that it reads"
+            raise Problem(
+                f"HTCondor does not read the fragment; put `{line.decode().strip()}` in {where}"
+            )
+
+    def reconfig(self, address: str, wanted: Fragment) -> None:
+        condor.reconfig()
+        self.reconfigs += 1
+        for pause in (0.2, 0.5, 1, 2, 0):
+            if condor.loaded_macro(address, DIGEST) == wanted.digest:
+                return
+            time.sleep(pause)
+        raise Problem(
+            "the startd did not act on condor_reconfig; does it allow root ADMINISTRATOR?"
+        )
+
+    def confirm(self, address: str, advert: Values, wanted: Fragment) -> None:
+        def differing() -> list[str]:
+            ad = condor.slot_ad(address)
+            sent = (name for name in advert if name not in wanted.refused)
+            return [name for name in sent if not arrived(advert[name], ad.get(name.upper()))]
+
+        wrong = differing()
+        sources = {name: file for name, (_, file) in condor.macros(*wrong).items()} if wrong else {}
+        attempt = [wanted.digest, sources]
+        # One more reconfig helps if what overrode a value is gone. A second would not.
+        if self.places.fragment in sources.values() and self.memo["tried"] != attempt:
+            self.memo["tried"] = attempt
+            self.reconfig(address, wanted)
+            wrong = differing()
+        if not wrong:
+            self.memo["tried"] = None
+            return
+        elsewhere = "a STARTD_CRON job, condor_update_machine_ad or a slot's own setting"
+        culprits = {
+            n: sources.get(n) if sources.get(n) != self.places.fragment else None for n in wrong
+        }
+        raise Problem(
+            "; ".join(f"{n} is overridden by {culprits[n] or elsewhere}" for n in wrong[:5])
+        )
