@@ -1,0 +1,135 @@
+"""The command line. A command's module is imported only when it is called."""
+
+import argparse
+import gc
+import os
+import signal
+import sys
+from importlib import import_module
+from typing import Any, NoReturn, Optional
+
+from nodeagent import __version__
+from nodeagent.model import Problem
+from nodeagent.text import log
+
+Option = tuple[str, dict[str, Any]]
+
+
+def formats(*choices: str) -> Option:
+    text = f"how to print it (default: {choices[0]})"
+    return "--format", {"choices": choices, "default": choices[0], "help": text}
+
+
+REPORT = formats("table", "json")
+CONFIG = "--config", {"metavar": "FILE", "help": "the config file; conf.d/*.toml beside it follows"}
+COMMANDS: dict[str, tuple[str, list[Option]]] = {
+    "probe": (
+        "probe this node and print what it would advertise",
+        [
+            ("probes", {"nargs": "*", "metavar": "PROBE", "help": "only these probes"}),
+            formats("table", "json", "classad", "config", "slurm", "pbs", "lsf", "lsf-shared"),
+            ("--root", {"metavar": "DIR", "help": "probe a captured node; no program is run"}),
+        ],
+    ),
+    "apply": (
+        "probe once and publish",
+        [("--dry-run", {"action": "store_true", "help": "show the diff and change nothing"})],
+    ),
+    "withdraw": ("take everything back", []),
+    "run": ("run the daemon in the foreground", []),
+    "status": ("show what the daemon advertises, holds back and has confirmed", [REPORT]),
+    "explain": (
+        "show an attribute's meaning, evidence and recent changes",
+        [("name", {"metavar": "NAME", "help": "the attribute"}), REPORT],
+    ),
+    "match": (
+        "tell whether a job matches this node, and which clause fails",
+        [
+            ("expression", {"nargs": "?", "metavar": "EXPR", "help": "a job's requirements"}),
+            ("--submit", {"metavar": "FILE", "help": "a submit file, in place of EXPR"}),
+            REPORT,
+        ],
+    ),
+    "doctor": ("look for the usual traps, and give their remedies", [REPORT]),
+    "override": (
+        "set an attribute by hand for a while",
+        [
+            ("action", {"metavar": "ACTION", "help": "NAME=VALUE, list or clear"}),
+            ("names", {"nargs": "*", "metavar": "NAME", "help": "what to clear (default: all)"}),
+            ("--for", {"dest": "duration", "metavar": "TIME", "help": "for how long, such as 2h"}),
+            ("--reason", {"metavar": "TEXT", "help": "why, for whoever finds it"}),
+            REPORT,
+        ],
+    ),
+    "capture": (
+        "archive what the probes read, for `probe --root` to replay",
+        [
+            (
+                "archive",
+                {
+                    "nargs": "?",
+                    "default": "node-capture.tar.gz",
+                    "metavar": "FILE",
+                    "help": "a new .tar.gz file",
+                },
+            )
+        ],
+    ),
+    "check-config": ("check the config files", [REPORT]),
+    "expire": ("wait, and withdraw the claims of a daemon that stays down (run by systemd)", []),
+    "feed": (
+        "serve the daemon's advert to the PBS hook, or to LSF as an ELIM",
+        [("scheduler", {"choices": ("pbs", "lsf"), "help": "who asks"})],
+    ),
+}
+
+
+def fixed_width(prog: str) -> argparse.HelpFormatter:
+    """Asking the terminal for its width would load shutil, and three compressors with it."""
+    return argparse.HelpFormatter(prog, width=80)
+
+
+def build_parser(only: Optional[str] = None) -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        "nodeagent",
+        description="Probe a compute node, and advertise what a job would find there.",
+        formatter_class=fixed_width,
+    )
+    parser.add_argument("--version", action="version", version=f"nodeagent {__version__}")
+    commands = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
+    for name in [only] if only in COMMANDS else COMMANDS:
+        summary, options = COMMANDS[name]
+        command = commands.add_parser(
+            name, help=summary, description=summary, formatter_class=fixed_width
+        )
+        for flag, details in (*options, CONFIG):
+            command.add_argument(flag, **details)
+    return parser
+
+
+def main() -> NoReturn:
+    gc.disable()  # commands are short; the daemon turns it on again
+    os.umask(0o022)
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    signal.signal(signal.SIGCHLD, signal.SIG_DFL)  # if a caller ignores it, no child can be awaited
+    sys.stdout.reconfigure(encoding="utf-8")  # type: ignore[union-attr]
+    arguments = build_parser(sys.argv[1] if sys.argv[1:] else None).parse_args()
+    try:
+        # Children work in /, where a relative path would mean something else.
+        arguments.config = arguments.config and os.path.abspath(arguments.config)
+        module = import_module(f"nodeagent.commands.{arguments.command.replace('-', '_')}")
+        code = module.main(arguments)
+        sys.stdout.flush()
+    except Problem as problem:
+        log(f"nodeagent: {problem}")
+        code = problem.exit_code
+    except BrokenPipeError:
+        code = 128 + signal.SIGPIPE
+    except OSError as error:
+        log(
+            f"nodeagent: {f'{error.filename}: ' if error.filename else ''}{error.strerror or error}"
+        )
+        code = 1
+    except KeyboardInterrupt:
+        code = 128 + signal.SIGINT
+    os._exit(code)  # tearing down the interpreter would take a tenth of a short command's time

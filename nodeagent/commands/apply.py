@@ -1,0 +1,45 @@
+import time
+from argparse import Namespace
+
+from nodeagent import files, ledger, overrides, state
+from nodeagent.commands.shared import become_the_agent, call_aloud, deliver, survey_aloud, warn_of
+from nodeagent.host import Host
+from nodeagent.outputs import FAILED, fragment, publishers
+from nodeagent.text import printable
+from nodeagent.vetting import load_checked
+
+
+def main(arguments: Namespace) -> int:
+    path = arguments.config
+    config = call_aloud("the config", lambda: load_checked(path), 60)
+    places = files.places_to_read() if arguments.dry_run else files.own_places()
+    if not arguments.dry_run:
+        become_the_agent(places, "`systemctl reload nodeagent` makes it probe and publish now")
+    survey = survey_aloud(config, Host())
+    old = state.load(places) or state.State()
+    new = ledger.at_once(old, survey, overrides.load(places))
+    if arguments.dry_run:
+        print_diff(places.fragment, fragment.render(new.advert))
+        return 0
+
+    new = new._replace(alive=time.monotonic(), pid=0, outputs={})
+    for name, publisher in publishers.enabled(config).items():
+        receipt = deliver(name, publisher.publish, config, places, new, None)
+        updates = old.outputs.get(name, {}).get("updates", 0) + receipt.updates
+        new.outputs[name] = receipt.summary(updates)
+        print(printable(f"{name}: {receipt.detail}"))
+    files.write(places.state, state.encode(new))
+    return int(any(receipt["status"] == FAILED for receipt in new.outputs.values()))
+
+
+def print_diff(path: str, new: fragment.Fragment) -> None:
+    from difflib import unified_diff
+
+    warn_of(new.refused)
+    old = (files.read(path) or b"").decode(errors="replace")
+    diff = list(
+        unified_diff(
+            old.split("\n")[:-1], new.text.split("\n")[:-1], path, "after apply", n=0, lineterm=""
+        )
+    )
+    print(*map(printable, diff or [f"{path} would not change"]), sep="\n")

@@ -1,0 +1,28 @@
+from argparse import Namespace
+
+from nodeagent import vetting
+from nodeagent.config import load
+from nodeagent.model import BadInput
+from nodeagent.outputs import report
+
+
+def main(arguments: Namespace) -> int:
+    try:
+        config = load(arguments.config)
+        if config["expressions"]:
+            from nodeagent.children import call
+
+            call("HTCondor's tools", lambda: vetting.check_expressions(config), 60)
+    except BadInput as problem:
+        if arguments.format == "json":
+            report.as_json({"ok": False, "error": str(problem)})
+        raise
+    files, warnings = config["loaded"]["files"], vetting.warnings(config)
+    if arguments.format == "json":
+        report.as_json({"ok": True, "files": files, "warnings": warnings})
+    else:
+        checked = [
+            ("ok", file) for file in files or ["there is no config file; the defaults apply"]
+        ]
+        report.table([*checked, *(("note", warning) for warning in warnings)])
+    return 0

@@ -1,0 +1,64 @@
+"""Started when the daemon stops. Ends when it is back, or takes back what may have changed."""
+
+import os
+import signal
+import time
+from argparse import Namespace
+from typing import Optional
+
+from nodeagent import files, state
+from nodeagent.commands.shared import deliver
+from nodeagent.config import load
+from nodeagent.files import Places
+from nodeagent.host import Host
+from nodeagent.outputs import FAILED, publishers
+from nodeagent.text import log
+
+
+def main(arguments: Namespace) -> int:
+    signal.signal(signal.SIGUSR1, signal.SIG_IGN)
+    places, started = files.own_places(), time.monotonic()
+    while os.path.exists(places.state) or os.path.exists(places.fragment):
+        last = last_state(arguments.config, places)
+        if last.alive > started and last.advert:
+            return 0
+        if last.is_expired and (lock := files.lock(places.lock)) is not None:
+            if take_back(last_state(arguments.config, places), places):
+                return 0
+            os.close(lock)
+            time.sleep(10)
+        time.sleep(min(max(last.expire_after - last.age, 0.2), 2))
+    return 0
+
+
+def last_state(config_path: Optional[str], places: Places) -> state.State:
+    last = state.load(places)
+    if last and last.publishing:
+        return last
+    # With the state damaged, nothing is known to last, and only its file tells the time.
+    config, file = load(config_path), Host().stat(places.state)
+    age = max(time.time() - file.st_mtime, 0) if file else config["agent"]["expire_after"]
+    return state.State(
+        publishing=publishers.tables(config),
+        expire_after=config["agent"]["expire_after"],
+        alive=last.alive if last else time.monotonic() - age,
+        boot=files.boot_id(),
+    )
+
+
+def take_back(last: state.State, places: Places) -> bool:
+    if not last.is_expired:  # the daemon came and went while we took the lock
+        return False
+    left = state.expired(last)._replace(pid=0, outputs=dict(last.outputs))
+    if gone := len(last.advert) - len(left.advert):
+        log(f"the agent has been down for {last.age:.0f}s: withdrawing {gone} attributes")
+    for name, publisher in publishers.enabled(left.publishing).items():
+        receipt = deliver(name, publisher.publish, left.publishing, places, left, None)
+        updates = last.outputs.get(name, {}).get("updates", 0) + receipt.updates
+        left.outputs[name] = receipt.summary(updates)
+        if receipt.status == FAILED:
+            log(f"{name}: {receipt.detail}")
+    files.write(places.state, state.encode(left))
+    return all(
+        left.outputs[name]["status"] != FAILED for name in publishers.enabled(left.publishing)
+    )

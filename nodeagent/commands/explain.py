@@ -1,0 +1,76 @@
+import time
+from argparse import Namespace
+from typing import Optional
+
+from nodeagent import classad, files, state
+from nodeagent.model import Problem, Value
+from nodeagent.outputs import report
+from nodeagent.state import State
+from nodeagent.text import label, show, suggestion
+
+
+def main(arguments: Namespace) -> int:
+    now = state.load(files.places_to_read())
+    is_from_daemon = bool(now and now.is_running and now.meanings)
+    if not (now and is_from_daemon):
+        now = probe_now(arguments.config)
+    known = {name: meaning for meaning, names in now.meanings.items() for name in names}
+    known.update((name, "Set by an override.") for name in now.advert if name not in known)
+    name = next((each for each in known if each.lower() == arguments.name.lower()), None)
+    if not name:
+        hint = suggestion(arguments.name, known) or "; for HTCondor's own, try `nodeagent match`"
+        raise Problem(f"nodeagent sets no attribute {arguments.name}{hint}")
+
+    value, held = now.advert.get(name), now.held.get(name)
+    sources = [key for key, reading in now.readings.items() if name in reading["values"]]
+    evidence = now.reasons.get(name, "it is left out where it does not apply")
+    changes = now.history.get(name, [])[::-1]
+    meaning = known[name].replace("<NAME>", name.rpartition("_")[0])
+    if arguments.format == "json":
+        report.as_json(
+            {
+                "name": name,
+                "value": value,
+                "meaning": meaning,
+                "evidence": evidence,
+                "from_daemon": is_from_daemon,
+                "held": held
+                and {"value": held["value"], "seconds": round(held["due"] - time.monotonic())},
+                "changes": [dict(zip(("time", "old", "new", "reason"), each)) for each in changes],
+                "requirements": requirement(name, value),
+            }
+        )
+        return 0
+
+    rows = [("name", name), ("value", show(value)), ("meaning", meaning)]
+    rows.append(("evidence", evidence + "".join(f" [{label(key)}]" for key in sources)))
+    if not is_from_daemon:
+        rows.append(("note", "no daemon is running, so this was probed just now"))
+    if held:
+        rows.append(("held", f"becomes {show(held['value'])} at {report.moment(held['due'])}"))
+    for when, old, new, reason in changes:
+        clock = time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(when))
+        rows.append(("changed", f"{clock}  {show(old)} -> {show(new)}: {reason}"))
+    report.table([*rows, ("submit", f"requirements = {requirement(name, value)}")])
+    return 0
+
+
+def probe_now(config_path: Optional[str]) -> State:
+    from nodeagent import ledger
+    from nodeagent.commands.shared import survey_aloud
+    from nodeagent.config import load
+    from nodeagent.host import Host
+
+    survey = survey_aloud(load(config_path), Host())
+    now = ledger.at_once(State(), survey, {})
+    return now._replace(history={})
+
+
+def requirement(name: str, value: Optional[Value]) -> str:
+    if isinstance(value, bool) or name.upper().startswith("HAS_"):
+        return f"{name} == True"
+    if isinstance(value, (int, float)):
+        return f"{name} {'>=' if value >= 0 else '=='} {value}"
+    # A submit file expands macros as config does.
+    quoted = classad.quote_all({name: value} if isinstance(value, str) else {}, in_config=True)[0]
+    return f"{name} == {quoted[name]}" if quoted else f"{name} =!= undefined"

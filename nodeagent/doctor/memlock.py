@@ -1,0 +1,77 @@
+"""Jobs inherit the batch daemon's memlock limit, which limits.conf does not reach."""
+
+import re
+from collections.abc import Iterator
+
+from nodeagent.doctor import ERROR, NOTE, OK, Finding, Patient
+from nodeagent.host import Host
+from nodeagent.programs import run_tool
+
+SERVICES = {"condor_startd": "condor", "slurmd": "slurmd", "pbs_mom": "pbs", "sbatchd": "lsfd"}
+UNIT_FOLDERS = ("/usr/lib/systemd/system", "/run/systemd/system", "/etc/systemd/system")
+
+
+def severity(patient: Patient) -> str:
+    return ERROR if patient.advert.get("HAS_INFINIBAND") or patient.advert.get("HAS_ROCE") else NOTE
+
+
+def daemon_limit(patient: Patient) -> Iterator[Finding]:
+    (daemon, pid), host = patient.batch_daemon, patient.host
+    if not daemon:
+        return
+    text = patient.readings["limits:"].reason
+    if patient.advert.get("HAS_UNLIMITED_MEMLOCK"):
+        yield Finding(OK, "memlock", text)
+        return
+    level = severity(patient)
+    text += "; RDMA jobs fail under it" if level == ERROR else "; it matters only with RDMA"
+    service = SERVICES[daemon]
+    drain = "   # once the node is drained: a restart can end its jobs"
+    if not host.stat("/run/systemd/system"):
+        edit = f"add the line `ulimit -l unlimited` near the top of /etc/init.d/{service}"
+        yield Finding(level, "memlock", text, [edit, f"service {service} restart{drain}"])
+        return
+
+    units = re.findall(r"/system\.slice/([\w@.-]+\.service)", host.text(f"/proc/{pid}/cgroup"))
+    unit = units[0] if units else f"{service}.service"
+    restart = f"systemctl daemon-reload && systemctl restart {unit}{drain}"
+    file, value = last_setting(host, unit)
+    if value == "infinity":
+        yield Finding(
+            level, "memlock", f"{text}; {file} lifts it, but is not yet in force", [restart]
+        )
+    elif file.startswith("/etc/"):
+        yield Finding(level, "memlock", text, [f"set LimitMEMLOCK=infinity in {file}", restart])
+    else:
+        folder = f"/etc/systemd/system/{unit}.d"
+        write = f"printf '[Service]\\nLimitMEMLOCK=infinity\\n' > {folder}/memlock.conf"
+        yield Finding(level, "memlock", text, [f"mkdir -p {folder}", write, restart])
+
+
+def last_setting(host: Host, unit: str) -> tuple[str, str]:
+    """The drop-in whose LimitMEMLOCK wins, and its value."""
+    paths = (path for folder in UNIT_FOLDERS for path in host.glob(f"{folder}/{unit}.d/*.conf"))
+    by_name = {path.rpartition("/")[2]: path for path in paths}
+    settings = [
+        (path, value)
+        for _, path in sorted(by_name.items())
+        for value in re.findall(r"(?m)^\s*LimitMEMLOCK\s*=\s*([^\s:]+)", host.text(path))
+    ]
+    return settings[-1] if settings else ("", "")
+
+
+def slurm_propagation(patient: Patient) -> Iterator[Finding]:
+    if not patient.uses("slurm", "slurmd"):
+        return
+    shown = run_tool("scontrol", "show", "config").output("cannot read Slurm's config")
+    settings = dict(re.findall(r"(?m)^(PropagateResourceLimits\w*)\s*= *(\S*)", shown))
+    listed, excepted = (
+        set(settings.get(f"PropagateResourceLimits{suffix}", "").upper().split(","))
+        - {"", "(NULL)"}
+        for suffix in ("", "Except")
+    )
+    covers = {"ALL", "MEMLOCK"}
+    if not excepted & covers if excepted else listed & covers or not listed:
+        text = "Slurm gives a job the memlock limit of the shell that submitted it, not slurmd's"
+        fix = ["set PropagateResourceLimitsExcept=MEMLOCK in slurm.conf", "scontrol reconfigure"]
+        yield Finding(severity(patient), "memlock", text, fix)
