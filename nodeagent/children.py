@@ -88,6 +88,7 @@ class Children:
             with suppress(OSError):
                 os.killpg(child.pid, signal.SIGKILL)
             self._killed[process_name(key)] = child.pid, time.monotonic()
+            self._lingers(process_name(key))  # its SIGCHLD may have come already
 
     def cancel_all(self) -> None:
         for key in list(self.running):

@@ -116,7 +116,7 @@ class Merge:
             raise self.error(written, f"unknown table{hint}")
         if not isinstance(table, dict):
             raise self.error(written, f"expected a table, written [{name}]")
-        into = self.config[name]
+        into, self.origins[name] = self.config[name], self.file
         if name in NAMED_VALUES:
             for key in self.names(name, table, into):
                 into[key] = self.checked(f"{name}.{key}", NAMED_VALUES[name], table[key])

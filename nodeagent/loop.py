@@ -32,6 +32,8 @@ class Loop:
         serial = next(self._serials)
         self._timers[key] = serial, callback
         heapq.heappush(self._queue, (time.monotonic() + seconds, serial, key))
+        if len(self._queue) > 2 * len(self._timers) + 64:  # most deadlines are cancelled
+            self._queue = sorted(filter(self._is_live, self._queue))
 
     def is_set(self, key: Hashable) -> bool:
         return key in self._timers
@@ -58,10 +60,11 @@ class Loop:
         while self._next_due() <= now:
             self._timers.pop(heapq.heappop(self._queue)[2])[1]()
 
+    def _is_live(self, entry: tuple[float, int, Hashable]) -> bool:
+        _, serial, key = entry
+        return key in self._timers and self._timers[key][0] == serial
+
     def _next_due(self) -> float:
-        while self._queue:
-            when, serial, key = self._queue[0]
-            if key in self._timers and self._timers[key][0] == serial:
-                return when
+        while self._queue and not self._is_live(self._queue[0]):
             heapq.heappop(self._queue)
-        return float("inf")
+        return self._queue[0][0] if self._queue else float("inf")

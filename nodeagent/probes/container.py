@@ -2,6 +2,7 @@
 
 import os
 import re
+from functools import partial
 from typing import Any, Optional
 
 from nodeagent import programs
@@ -60,7 +61,9 @@ def read(host: Host, target: Target, memo: Any) -> Reading:
     image = target.settings["image"]
     key = [gates, software.fingerprint(host, path, *starters, *configs, "/etc/apparmor.d")]
     is_proven = not image and memo and memo["key"] == key
-    fault = None if is_proven else host.ask("container start", lambda: start_container(path, image))
+    # It ends before the child's own deadline, so that its scratch folder is removed.
+    start = partial(start_container, path, image, target.settings["timeout"] * 0.8)
+    fault = None if is_proven else host.ask("container start", start)
     if fault:
         return Reading(FAILED, f"{path} starts no container for a user: {fault}", denied)
     version = software.version_of(host, [path, "--version"], memo and memo["version"])
@@ -72,7 +75,7 @@ def read(host: Host, target: Target, memo: Any) -> Reading:
     return Reading(OK, f"a user can use {path}", values, memo={"key": key, "version": version})
 
 
-def start_container(runtime: str, image: str) -> str:
+def start_container(runtime: str, image: str, timeout: float) -> str:
     """What went wrong, or "". With no image, an empty one borrows the node's own /usr."""
     env = {"PATH": programs.SYSTEM_PATH, "HOME": "/"}
     scratch = f"/tmp/nodeagent-{os.urandom(8).hex()}"
@@ -89,7 +92,9 @@ def start_container(runtime: str, image: str) -> str:
     for folder in folders:
         os.mkdir(folder, 0o755)
     try:
-        result = programs.run([runtime, "--silent", "exec", *options, "/bin/true"], env)
+        result = programs.run(
+            [runtime, "--silent", "exec", *options, "/bin/true"], env, timeout=timeout
+        )
     finally:
         for folder in reversed(folders):
             os.rmdir(folder)

@@ -1,0 +1,77 @@
+import itertools
+import os
+import shutil
+import tempfile
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from tests.fakes.nodes import build_nvml, lay_out
+from tests.support import Daemon, Probed, tool
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+os.umask(0o022)
+
+
+@pytest.fixture
+def public():
+    """A folder that the probe user can reach, which pytest's own are not."""
+    folder = Path(tempfile.mkdtemp(prefix="nodeagent-test-", dir="/tmp"))
+    folder.chmod(0o755)
+    yield folder
+    shutil.rmtree(folder)
+
+
+@pytest.fixture
+def config(tmp_path):
+    def write(text):
+        path = tmp_path / "nodeagent.toml"
+        path.write_bytes(text if isinstance(text, bytes) else text.encode())
+        return path
+
+    return write
+
+
+@pytest.fixture
+def captured(tmp_path, config):
+    """Probe a made-up node."""
+    roots = (tmp_path / f"node{number}" for number in itertools.count())
+
+    def probe(name, tree, settings="", **options):
+        root = lay_out(next(roots), {"/": "", **tree})
+        return Probed(*name.split(), "--root", root, "--config", config(settings), **options)
+
+    return probe
+
+
+@pytest.fixture
+def daemon(public):
+    daemon = Daemon(public)
+    yield daemon
+    daemon.stop()
+
+
+@pytest.fixture(scope="session")
+def nvml_library(tmp_path_factory):
+    tool("cc")
+    return build_nvml(tmp_path_factory.mktemp("nvml"))
+
+
+@pytest.fixture
+def nvml(nvml_library, public):
+    """Set what the stub library says; returns the environment that loads it."""
+    shutil.copy(nvml_library, public)
+
+    def scenario(text=""):
+        (public / "scenario").write_text(text)
+        return {"LD_LIBRARY_PATH": str(public)}
+
+    return scenario

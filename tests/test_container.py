@@ -1,0 +1,54 @@
+import os
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from tests.fakes.nodes import lay_out
+from tests.support import Probed, require
+
+INSTALLED = {"usr/bin/apptainer": "#!"}
+NO_NAMESPACES = {**INSTALLED, "proc/sys/user/max_user_namespaces": "0\n"}
+
+
+def real_apptainer():
+    prefix = os.environ.get("NODEAGENT_TEST_APPTAINER")
+    if not prefix:
+        pytest.skip("NODEAGENT_TEST_APPTAINER does not name the prefix of a real Apptainer")
+    require(Path(prefix, "bin/apptainer").exists(), f"there is no Apptainer in {prefix}")
+    return prefix
+
+
+def test_with_no_user_namespaces_only_a_setuid_install_counts(captured, tmp_path):
+    assert captured("container", INSTALLED)["SINGULARITY_PATH"] == "/usr/bin/apptainer"
+    assert captured("container", NO_NAMESPACES) == {"HAS_SINGULARITY": False}
+    starter = "usr/libexec/apptainer/bin/starter-suid"
+    root = lay_out(tmp_path / "setuid", {**NO_NAMESPACES, starter: "#!"})
+    (root / starter).chmod(0o4755)
+    assert Probed("container", "--root", root)["HAS_SINGULARITY"] is True
+    lay_out(root, {"etc/apptainer/apptainer.conf": "allow setuid = no\n"})
+    assert Probed("container", "--root", root)["HAS_SINGULARITY"] is False
+
+
+@pytest.mark.parametrize("status", [0, 255])
+def test_a_version_string_is_no_proof_and_warnings_do_no_harm(public, config, status):
+    script = f"""#!/bin/sh
+        [ "$1" = --version ] && exec echo apptainer version 1.3.4-1.el9
+        echo 'WARNING: uid 1234567890 has no passwd entry' >&2; exit {status}"""
+    lay_out(public, {"apptainer": script})
+    found = Probed("container", "--config", config(f'[container]\nsearch_path = "{public}"'))
+    assert found["HAS_SINGULARITY"] is (status == 0)
+    assert found.get("SINGULARITY_VERSION") == (None if status else "1.3.4")
+
+
+def test_real_apptainer(public, config):
+    settings = f'[container]\nsearch_path = "{real_apptainer()}/bin"\n'
+    assert Probed("container", "--config", config(settings))["HAS_SINGULARITY"] is True
+
+    settings += f'image = "{public}"'
+    lay_out(public, dict.fromkeys(("srv/", "etc/", "tmp/", "dev/", "proc/"), ""))
+    assert Probed("container", "--config", config(settings))["HAS_SINGULARITY"] is False
+    needed = subprocess.check_output(["ldd", "/bin/true"], text=True).split()
+    libraries = [word for word in needed if word.startswith("/")]
+    subprocess.run(["cp", "-L", "--parents", "/bin/true", *libraries, public], check=True)
+    assert Probed("container", "--config", config(settings))["HAS_SINGULARITY"] is True

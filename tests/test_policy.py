@@ -1,0 +1,150 @@
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from nodeagent.children import Outcome
+from nodeagent.ledger import jitter_of
+from nodeagent.model import DIRECT, FAULTS, REMARK, REVISION, Reading
+from nodeagent.policy import Memory, Rules, step, until_next
+from nodeagent.probes import cvmfs
+from nodeagent.probes.base import Target
+from nodeagent.survey import settle
+
+PACES = {"REV": REVISION, "LIMIT": DIRECT, "NOTE": REMARK, "OFFLINE": FAULTS}
+RESTORE, GAP = 300, 120
+
+
+def play(events, until, jitter=0.5):
+    """Run the policy over (time, readings) as the daemon does. Returns each (time, advert)."""
+    memory, published = Memory(), []
+    for at, (now, seen) in enumerate(events):
+        end = events[at + 1][0] if at + 1 < len(events) else until
+        fresh = () if at else seen
+        while now < end:
+            before = memory.advert
+            memory, due = step(memory, seen, PACES, fresh, now, Rules(RESTORE, GAP, jitter))
+            if memory.advert != before:
+                published.append((now, memory.advert))
+            assert all(when > now for when in due.values())
+            now, fresh = min(due.values(), default=end), ()
+    return published
+
+
+def at(timeline, moment):
+    return [values for when, values in timeline if when <= moment][-1]
+
+
+@st.composite
+def histories(draw):
+    flags = st.fixed_dictionaries({"A": st.booleans(), "B": st.booleans(), "N": st.integers(0, 3)})
+    pauses = st.sampled_from([1, 2, 6, 30, 200, 310, 500])
+    now, events = 0, []
+    for pause, seen in draw(st.lists(st.tuples(pauses, flags), min_size=1, max_size=25)):
+        events.append((now, seen))
+        now += pause
+    return events
+
+
+JITTERS = st.floats(0, 1)
+
+
+@given(histories(), JITTERS)
+def test_a_claim_is_never_untrue_for_more_than_five_seconds(events, jitter):
+    published = play(events, 20000, jitter)
+    for now, _ in events:
+        window = [seen for when, seen in events if now <= when <= now + 5]
+        for name in "ABN":
+            assert at(published, now + 5)[name] <= max(seen[name] for seen in window)
+
+
+@given(histories(), JITTERS)
+def test_what_was_lost_returns_only_after_good_readings(events, jitter):
+    published, lost = play(events, 20000, jitter), set()
+    for (_, old), (now, new) in zip(published, published[1:]):
+        for name in "ABN":
+            if new[name] < old[name]:
+                lost.add(name)
+            elif new[name] > old[name] and name in lost:
+                during = [seen for when, seen in events if now - RESTORE < when <= now]
+                assert all(seen[name] >= new[name] for seen in [at(events, now - RESTORE), *during])
+
+
+@given(histories(), JITTERS)
+def test_the_advert_ends_true_in_time(events, jitter):
+    last_time, last_seen = events[-1]
+    assert at(play(events, 20000, jitter), last_time + RESTORE + GAP) == last_seen
+
+
+@given(histories(), JITTERS)
+def test_gains_keep_the_gap_and_losses_share(events, jitter):
+    published, last_loss = play(events, 20000, jitter), -99
+    for (before, old), (now, new) in zip(published, published[1:]):
+        if any(new[name] < old[name] for name in "ABN"):
+            assert now - last_loss >= 5
+            last_loss = now
+        else:
+            assert now - before >= GAP - 1e-6
+
+
+def test_a_loss_goes_at_once_and_its_return_is_jittered():
+    events = [(0, {"A": True}), (1, {"A": False}), (10, {"A": True})]
+    assert [when for when, _ in play(events, 999, jitter=0.25)] == [0, 1, 10 + RESTORE + GAP / 4]
+
+
+def test_a_reload_is_not_held():
+    memory = Memory({"A": False}, ["A"], {"A": (0, True)}, 0, 0)
+    assert step(memory, {"A": True}, {}, ["A"], 1, Rules(RESTORE, GAP, 1))[0].advert == {"A": True}
+
+
+def test_flapping_every_second_for_a_day_costs_one_reconfig():
+    events = [(now, {"A": now % 2 == 0}) for now in range(86400)]
+    assert [when for when, _ in play(events, 86400)] == [0, 1]
+
+
+def test_the_worst_flapping_costs_two_reconfigs_in_each_restore_after():
+    events = [
+        (now + offset, {"A": not offset}) for now in range(0, 86400, 302) for offset in (0, 301)
+    ]
+    assert 500 < len(play(events, 86400, jitter=0)) <= 2 * 86400 / RESTORE
+
+
+def test_revisions_ride_along_and_alone_go_out_twice_an_hour_at_most():
+    published = play([(now, {"REV": now}) for now in range(0, 86400, 300)], 86400, jitter=0)
+    assert {later[0] - earlier[0] for earlier, later in zip(published, published[1:])} == {1800}
+    events = [(0, {"A": True, "REV": 1}), (9, {"A": True, "REV": 2}), (20, {"A": False, "REV": 2})]
+    assert play(events, 99)[1:] == [(20, {"A": False, "REV": 2})]
+
+
+@pytest.mark.parametrize(
+    ("name", "values", "times"),
+    [
+        ("LIMIT", [64, None, 64], [0, 10, 20]),
+        ("PATH", ["/a", "/b", "/a"], [0, 10, 20]),
+        ("NOTE", ["a", "b", "c"], [0, GAP]),
+        ("OFFLINE", [["a"], ["a", "b"], None], [0, 10, 20 + RESTORE]),
+    ],
+)
+def test_paces(name, values, times):
+    events = [
+        (10 * turn, {} if value is None else {name: value}) for turn, value in enumerate(values)
+    ]
+    assert [when for when, _ in play(events, 999, jitter=0)] == times
+
+
+def test_could_not_tell_keeps_the_value_for_one_retry_and_a_hang_does_not():
+    target, flag = Target(cvmfs.PROBE, "a.org", {}), "HAS_CVMFS_a_org"
+    good, unsure = Reading("ok", "", {flag: True}), Outcome("failed", "no fork", unsure=True)
+    first = settle(target, unsure, good)
+    second = settle(target, unsure, first)
+    assert [each.values[flag] for each in (first, second, settle(target, unsure, second))] == [
+        True,
+        None,
+        None,
+    ]
+    assert settle(target, Outcome("timeout"), good).values[flag] is False
+
+
+def test_hosts_that_boot_together_take_different_turns():
+    turns = [until_next(30, 12.0, jitter_of(f"node{number:05}")) for number in range(3000)]
+    busiest = max(sum(int(turn) == second for turn in turns) for second in range(30))
+    assert busiest < 140
