@@ -42,8 +42,8 @@ class Child:
 class Children:
     """At most one process group for each key."""
 
-    def __init__(self, loop: Loop) -> None:
-        self.loop = loop
+    def __init__(self) -> None:
+        self.loop = Loop()
         self.running: dict[str, Child] = {}
         self._killed: dict[str, tuple[int, float]] = {}  # by process name: group, and when
 
@@ -78,6 +78,21 @@ class Children:
         self.loop.watch(child.pipe, lambda: self._read(child))
         if timeout:
             self.loop.after(timeout, ("child", key), lambda: self._time_out(child))
+
+    def call(self, key: str, work: Callable[[], Any], timeout: float) -> Any:
+        """Turn the loop until `work` has returned in a child. If it does not, a Problem."""
+        outcomes: list[Outcome] = []
+        try:
+            self.start(key, work, timeout, outcomes.append)
+            while not outcomes:
+                self.loop.turn()
+        finally:
+            self.cancel(key)
+        status, detail, answer = outcomes[0][:3]
+        if status != OK:
+            kind = BadInput if answer == BadInput.exit_code else Problem
+            raise kind(detail if answer else f"{key}: {detail}")
+        return answer
 
     def cancel(self, key: str) -> None:
         self.loop.cancel(("child", key))
@@ -184,23 +199,6 @@ def drop_root(user: Optional[Settings]) -> None:
         os.setgroups(user["groups"])
         os.setgid(user["gid"])
         os.setuid(user["uid"])
-
-
-def call(key: str, work: Callable[[], Any], timeout: float) -> Any:
-    """For one-shot commands: what `work` returns in a child, or else a Problem."""
-    children = Children(Loop())
-    outcomes: list[Outcome] = []
-    try:
-        children.start(key, work, timeout, outcomes.append)
-        while not outcomes:
-            children.loop.turn()
-    finally:
-        children.cancel_all()
-    status, detail, answer = outcomes[0][:3]
-    if status != OK:
-        kind = BadInput if answer == BadInput.exit_code else Problem
-        raise kind(detail if answer else f"{key}: {detail}")
-    return answer
 
 
 def _be_child(child: Child, work: Callable[[], Any], descriptors: list[int]) -> NoReturn:

@@ -6,7 +6,6 @@ from typing import Any, Optional
 
 from nodeagent.children import Children, Outcome, drop_root
 from nodeagent.host import Host
-from nodeagent.loop import Loop
 from nodeagent.model import FAILED, OK, Config, Reading
 from nodeagent.probes import configured_targets, target_of
 from nodeagent.probes.base import Target
@@ -138,8 +137,8 @@ def survey_once(
     on_wait: Callable[[list[str]], object] = lambda pending: None,
 ) -> Survey:
     """Read every target. `on_wait` is told twice a second which are still out."""
-    loop = Loop()
-    survey = Survey(config, host, Children(loop))
+    survey = Survey(config, host, Children())
+    loop = survey.children.loop
 
     def report() -> None:
         on_wait(sorted(survey.pending))

@@ -5,11 +5,10 @@ import sys
 import time
 
 from nodeagent import children
-from nodeagent.loop import Loop
 
 
 def outcome_of(work, timeout=20):
-    family, outcomes = children.Children(Loop()), []
+    family, outcomes = children.Children(), []
     family.start("test", work, timeout, outcomes.append)
     while not outcomes:
         family.loop.turn()

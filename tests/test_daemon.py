@@ -241,3 +241,15 @@ def test_expiry_keeps_only_what_cannot_change(daemon, public):
     assert all(name in text for name in ("Rack", "HAS_AVX2", "OSGVO_OS_STRING"))
     assert "HAS_GCC" not in text
     assert "HAS_GCC" in daemon.start().state["advert"]
+
+
+def test_an_output_that_the_config_no_longer_names_is_withdrawn(daemon, public):
+    daemon.configure(QUIET, f'textfile = "{public}/old.prom"')
+    daemon.start().stop()
+    assert (public / "run/startd.conf").exists()
+    daemon.configure(QUIET, f'textfile = "{public}/new.prom"')
+    daemon.start()
+    eventually(lambda: [path.name for path in public.glob("*.prom")] == ["new.prom"])
+    daemon.configure(f"{QUIET}[htcondor]\nenabled = false")
+    daemon.process.send_signal(signal.SIGHUP)
+    eventually(lambda: not [*public.glob("*.prom"), *public.glob("run/startd.conf")])

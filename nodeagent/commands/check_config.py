@@ -10,9 +10,9 @@ def main(arguments: Namespace) -> int:
     try:
         config = load(arguments.config)
         if config["expressions"]:
-            from nodeagent.children import call
+            from nodeagent.children import Children
 
-            call("HTCondor's tools", lambda: vetting.check_expressions(config), 60)
+            Children().call("HTCondor's tools", lambda: vetting.check_expressions(config), 60)
     except BadInput as problem:
         if arguments.format == "json":
             report.as_json({"ok": False, "error": str(problem)})

@@ -3,7 +3,8 @@ import os
 import sys
 from argparse import Namespace
 
-from nodeagent import children, files
+from nodeagent import files
+from nodeagent.children import Children
 from nodeagent.commands.shared import become_the_agent
 from nodeagent.daemon.agent import Agent
 from nodeagent.outputs import UNUSED
@@ -12,13 +13,13 @@ from nodeagent.vetting import load_checked
 
 
 def main(arguments: Namespace) -> int:
-    path = arguments.config
+    path, children = arguments.config, Children()
     # In a child, so that the TOML parser and the name service take no room in the daemon.
     config = children.call("the config", lambda: load_checked(path), 60)
     places = files.own_places()
     become_the_agent(places, "only one may run", patience=5)
     os.chdir("/")
-    agent = Agent(path, places)
+    agent = Agent(path, places, children)
     if not agent.systemd.address and config["metrics"]["listen"]:
         log(f"serving metrics at http://{config['metrics']['listen']}/metrics")
     gc.freeze()

@@ -6,7 +6,8 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from nodeagent import children, files
+from nodeagent import files
+from nodeagent.children import Children
 from nodeagent.files import Places
 from nodeagent.host import Host
 from nodeagent.model import Config, Problem
@@ -36,7 +37,7 @@ def survey_aloud(config: Config, host: Host) -> Survey:
 def call_aloud(what: str, work: Callable[[], Any], timeout: float) -> Any:
     report.progress(f"waiting for {what}")
     try:
-        return children.call(what, work, timeout)
+        return Children().call(what, work, timeout)
     finally:
         report.progress("")
 

@@ -21,7 +21,7 @@ def main(arguments: Namespace) -> int:
     become_the_agent(places, "stop it first: systemctl stop nodeagent")
     # What was published to is told, even if the config no longer names it.
     settings = dict.fromkeys(publishers.enabled(config), config)
-    if last and last.publishing:
+    if last:
         settings.update(dict.fromkeys(publishers.enabled(last.publishing), last.publishing))
     failures = 0
     for name, tables in settings.items():

@@ -8,15 +8,13 @@ from typing import Any, Optional
 from nodeagent import files, ledger, overrides, state, vetting
 from nodeagent.children import Children, Outcome
 from nodeagent.daemon.board import Board
-from nodeagent.daemon.delivery import Delivery
+from nodeagent.daemon.dispatch import Dispatch
 from nodeagent.daemon.schedule import Schedule
 from nodeagent.daemon.systemd import Systemd
 from nodeagent.daemon.watches import ProcessWatches
 from nodeagent.files import Places
 from nodeagent.host import Host
-from nodeagent.loop import Loop
 from nodeagent.model import OK, Config, Reading
-from nodeagent.outputs import publishers
 from nodeagent.probes.base import Target
 from nodeagent.survey import Survey, probe_uid
 from nodeagent.text import log, show
@@ -32,13 +30,15 @@ HEARTBEAT = 30
 class Agent:
     survey: Survey
 
-    def __init__(self, config_path: Optional[str], places: Places) -> None:
+    def __init__(self, config_path: Optional[str], places: Places, children: Children) -> None:
         self.config_path, self.places = config_path, places
-        self.loop, self.systemd, self.jitter = Loop(), Systemd(), ledger.host_jitter()
-        self.children, self.watches = Children(self.loop), ProcessWatches(self.loop)
+        self.loop, self.systemd, self.jitter = children.loop, Systemd(), ledger.host_jitter()
+        self.children, self.watches = children, ProcessWatches(self.loop)
         self.schedule = Schedule(self.loop, self.watches, self.jitter)
         self.board = Board(places.state, self.children)
-        self.deliveries: dict[str, Delivery] = {}
+        self.dispatch = Dispatch(
+            places, self.children, self.watches, self.jitter, self.output_changed
+        )
         self.state = state.load(places) or state.State(alive=time.monotonic(), boot=files.boot_id())
         if self.state.advert and self.state.is_expired:
             self.state = state.expired(self.state)
@@ -59,6 +59,7 @@ class Agent:
                 signal.SIGCHLD: self.children.reap,
             }
         )
+        self.children.reap()
         self.children.adopt_stuck(probe_uid(config))
         self.loop.after(READY_WITHIN, "ready", self.announce_ready)
         self.state = self.state._replace(pid=os.getpid(), config_error="")
@@ -79,11 +80,16 @@ class Agent:
     def adopt(self, config: Config, readings: dict[str, Reading], is_restart: bool) -> None:
         """Start over with a config. Only after a mere restart do the holds go on."""
         self.config = config
+        self.dispatch.retire(self.state.publishing, config)
         self.survey = Survey(config, Host(), self.children, self.take_reading)
         self.survey.restore(readings)
         self.unread = set(self.survey.targets)
         self.trusted = set(self.survey.readings) if is_restart else set()
-        self.fresh = set() if is_restart else set(self.state.advert)
+        self.fresh = (
+            set()
+            if is_restart
+            else {*self.state.advert, *config["attributes"], *config["expressions"]}
+        )
         self.has_news = True
         self.loop.after(GATHER_FIRST, "first", self.decide)
         self.load_overrides()
@@ -101,7 +107,6 @@ class Agent:
         if outcome.status == OK:
             for key in list(self.survey.pending):
                 self.survey.cancel(key)
-            self.retire_outputs(outcome.answer)
             self.adopt(outcome.answer, self.survey.readings, is_restart=False)
         else:
             log(f"the old config stays in force: {outcome.detail}")
@@ -158,72 +163,27 @@ class Agent:
         times = [each["due"] for each in self.state.held.values()]
         times += [each["ends"] for each in self.overrides.values()]
         self.loop.after(min(times, default=now + 86400) - now, "due", self.falls_due)
-        for name in publishers.enabled(self.config).keys() - self.deliveries.keys():
-            self.deliveries[name] = self.delivery_to(name)
 
     def falls_due(self) -> None:
         self.has_news = True
         if not self.loop.is_set("first"):
             self.decide()
 
-    def delivery_to(self, name: str) -> Delivery:
-        def on_news(is_new_daemon: bool) -> None:
-            if is_new_daemon:
-                self.survey.request("limits:", outdated=True)
-            self.post()
-
-        publish = publishers.PUBLISHERS[name].publish
-        delivery = Delivery(
-            name,
-            lambda last: publish(self.config, self.places, self.state, last),
-            self.children,
-            self.watches,
-            self.jitter,
-            on_news,
-        )
-        delivery.updates = self.state.outputs.get(name, {}).get("updates", 0)
-        return delivery
-
-    def retire_outputs(self, config: Config) -> None:
-        """An output that is no longer kept up to date must not go on claiming anything."""
-        for name in self.deliveries.keys() - publishers.enabled(config).keys():
-            self.deliveries.pop(name).stop()
-            withdraw = publishers.PUBLISHERS[name].withdraw
-            self.children.start(
-                name,
-                lambda withdraw=withdraw: withdraw(self.config, self.places),  # type: ignore[misc]
-                publishers.TIMEOUT,
-                lambda outcome, name=name: log(f"{name}: turned off"),  # type: ignore[misc]
-            )
+    def output_changed(self, is_new_daemon: bool) -> None:
+        if is_new_daemon:
+            self.survey.request("limits:", outdated=True)
+        self.post()
 
     def post(self) -> None:
         """Hand the state to the outputs, and to whoever reads it."""
-        schedulers = {name: each for name, each in self.deliveries.items() if name != "textfile"}
-        for delivery in schedulers.values():
-            delivery.want((repr(self.state.advert), self.state.config_digest))
         self.state = ledger.with_readings(self.state, self.survey)
-        is_published = not self.loop.is_set("first") and all(
-            each.receipt for each in schedulers.values()
-        )
+        is_published = False
+        if not self.loop.is_set("first"):
+            self.state = self.dispatch.send(self.state)
+            is_published = self.dispatch.has_tried_all
         # An agent that keeps crashing before it has read everything vouches for nothing.
         if is_published and self.unread.isdisjoint(self.survey.targets):
             self.state = self.state._replace(alive=time.monotonic())
-        if self.deliveries or not self.loop.is_set("first"):
-            self.state = self.state._replace(
-                outputs={n: d.summary() for n, d in self.deliveries.items()}
-            )
-        if "textfile" in self.deliveries:
-            statuses = [each["status"] for each in self.state.readings.values()]
-            receipts = [each.summary() for each in schedulers.values()]
-            shown = (
-                self.state.advert,
-                self.state.held,
-                self.state.config_error,
-                self.state.config_digest,
-            )
-            self.deliveries["textfile"].want(
-                repr((shown, list(self.overrides), statuses, receipts))
-            )
         self.board.post(self.state)
         if is_published and self.loop.is_set("ready"):
             self.announce_ready()

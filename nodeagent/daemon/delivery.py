@@ -74,7 +74,7 @@ class Delivery:
         wait = until_next(new.again, time.monotonic(), self.jitter)
         if self._failures:
             back_off = min(2 ** min(self._failures - 1, 10), LONGEST_BACK_OFF)
-            wait = min(new.again, back_off * (1 + self.jitter) / 2)
+            wait = back_off * (1 + self.jitter) / 2
         self.children.loop.after(wait, self.name, self.start)
         self.watches.set(self.name, new.watch, self.start)
         if self._is_outdated:

@@ -23,7 +23,9 @@ def publish(config: Config, places: Places, state: State, last: Optional[Receipt
     wanted = fragment.render(state.advert)
     if last and still_stands(last, places, wanted):
         return last._replace(updates=0)
-    return Publication(places, last).run(state.advert, wanted)._replace(refused=wanted.refused)
+    receipt = Publication(places, last).run(state.advert, wanted)
+    again = LOOK_FOR_STARTD_EVERY if receipt.status == WAITING else config["agent"]["interval"]
+    return receipt._replace(again=again, refused=wanted.refused)
 
 
 def withdraw(config: Config, places: Places) -> Receipt:
@@ -75,8 +77,7 @@ class Publication:
         self.memo.update(
             at=time.monotonic(), seen=[wanted.digest, fingerprint(self.places, self.memo)]
         )
-        again = LOOK_FOR_STARTD_EVERY if status == WAITING else 60
-        return Receipt(status, detail, again, self.reconfigs, watch=self.startd, memo=self.memo)
+        return Receipt(status, detail, updates=self.reconfigs, watch=self.startd, memo=self.memo)
 
     def attempt(self, advert: Values, wanted: Fragment) -> tuple[str, str]:
         # Held until this child exits, in case a killed agent's child is still at work.
@@ -111,6 +112,8 @@ class Publication:
             if self.startd and address:
                 raise
             return WAITING, "the startd is not running; it reads the fragment when it starts"
+        if not wanted.text:
+            return CONFIRMED, "the startd has dropped the advert"
         self.confirm(address, advert, wanted)
         return CONFIRMED, "the startd has confirmed the advert"
 

@@ -9,6 +9,7 @@ from nodeagent.outputs import Receipt, htcondor, prometheus, slurm
 from nodeagent.state import State
 
 TIMEOUT = 90
+TEXTFILE = "textfile"
 
 
 class Publisher(NamedTuple):
@@ -20,7 +21,7 @@ class Publisher(NamedTuple):
 PUBLISHERS = {
     "htcondor": Publisher(("htcondor", "enabled"), htcondor.publish, htcondor.withdraw),
     "slurm": Publisher(("slurm", "enabled"), slurm.publish, slurm.withdraw),
-    "textfile": Publisher(("metrics", "textfile"), prometheus.publish, prometheus.withdraw),
+    TEXTFILE: Publisher(("metrics", "textfile"), prometheus.publish, prometheus.withdraw),
 }
 
 
@@ -30,6 +31,14 @@ def tables(config: Config) -> Config:
 
 
 def enabled(config: Config) -> dict[str, Publisher]:
-    return {
-        name: each for name, each in PUBLISHERS.items() if config[each.setting[0]][each.setting[1]]
-    }
+    return {name: each for name, each in PUBLISHERS.items() if _setting(config, each)}
+
+
+def retired(old: Config, new: Config) -> list[str]:
+    """Those that are turned off, or write somewhere else now."""
+    return [n for n, each in enabled(old).items() if _setting(old, each) != _setting(new, each)]
+
+
+def _setting(config: Config, publisher: Publisher) -> object:
+    table, key = publisher.setting
+    return config and config[table][key]
