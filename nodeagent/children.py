@@ -116,12 +116,13 @@ class Children:
     def adopt_stuck(self, uid: int) -> None:
         """Count what earlier runs left hanging as ours, so that it does not pile up."""
         host = Host()
-        for pid, name in processes.named(host, lambda name: name.startswith("nodeag:")):
-            status = processes.status(host, pid)
-            was_killed = int(status.get("SigPnd", ["0"])[0], 16) >> (signal.SIGKILL - 1) & 1
-            if was_killed and status["State"][0] == "D" and int(status["Uid"][0]) == uid:
-                with suppress(OSError):
-                    self._killed[name] = os.getpgid(pid), float("-inf")
+        for pid in processes.pids(host):
+            with suppress(OSError, KeyError):  # it has ended
+                if os.sched_getscheduler(pid) == os.SCHED_BATCH:  # far cheaper to ask than its name
+                    status = processes.status(host, pid)
+                    was_killed = int(status["SigPnd"][0], 16) >> (signal.SIGKILL - 1) & 1
+                    if was_killed and status["State"][0] == "D" and int(status["Uid"][0]) == uid:
+                        self._killed["".join(status["Name"])] = os.getpgid(pid), float("-inf")
 
     def _lingers(self, name: str) -> bool:
         if name not in self._killed:
@@ -189,6 +190,12 @@ class Children:
 
 def process_name(key: str) -> str:
     return f"nodeag:{crc32(key.encode()):08x}"
+
+
+def yield_to_jobs() -> None:
+    """A batch process takes no processor from a job when it wakes. `adopt_stuck` looks for these."""
+    with suppress(OSError):
+        os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
 
 
 def drop_root(user: Optional[Settings]) -> None:

@@ -1,7 +1,6 @@
 """Find processes in /proc."""
 
 import os
-from collections.abc import Callable, Iterator
 from typing import Optional
 
 from nodeagent.host import Host
@@ -24,11 +23,8 @@ def status(host: Host, pid: int) -> dict[str, list[str]]:
     return {key: value.split() for key, _, value in lines if value.strip()}
 
 
-def named(host: Host, wanted: Callable[[str], bool]) -> Iterator[tuple[int, str]]:
-    for pid in sorted(int(entry) for entry in host.entries("/proc") if entry.isdigit()):
-        name = name_of(host, pid)
-        if wanted(name):
-            yield pid, name
+def pids(host: Host) -> list[int]:
+    return sorted(map(int, filter(str.isdecimal, host.entries("/proc"))))
 
 
 def name_of(host: Host, pid: int) -> str:
@@ -59,8 +55,8 @@ def find_batch_daemon(
     if last and name_of(host, last) == names[0] and is_the_sites(host, last):
         return last, names[0]
     others = []
-    for pid, name in named(host, names.__contains__):
-        if is_the_sites(host, pid):
+    for pid in pids(host):
+        if (name := name_of(host, pid)) in names and is_the_sites(host, pid):
             if name == names[0]:
                 return pid, name
             others.append((pid, name))

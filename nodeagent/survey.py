@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable
 from typing import Any, Optional
 
-from nodeagent.children import Children, Outcome, drop_root
+from nodeagent.children import Children, Outcome, drop_root, yield_to_jobs
 from nodeagent.host import Host
 from nodeagent.model import FAILED, OK, Config, Reading
 from nodeagent.probes import configured_targets, target_of
@@ -81,6 +81,7 @@ class Survey:
 
     def _read(self, target: Target, memo: Any) -> Reading:
         """In the child."""
+        yield_to_jobs()
         target.probe.prepare(self.host, target)
         # A captured node is the caller's own folder, and nothing in it is run.
         drop_root(self.config["loaded"]["user"] if self.host.live else None)

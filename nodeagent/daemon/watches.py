@@ -2,10 +2,15 @@
 
 import os
 import select
-from collections.abc import Callable, Hashable
+import time
+from collections.abc import Callable, Hashable, Iterator
+from itertools import islice
 
 from nodeagent.loop import Callback, Loop
 from nodeagent.mounts import MOUNTINFO
+
+PAUSE_AFTER_EVENT = 1
+TABLE_BYTES_A_SECOND = 10_000
 
 
 class ProcessWatches:
@@ -47,39 +52,51 @@ class ProcessWatches:
 
 
 class MountWatch:
-    """Reports the folders below `base` whose mounts have changed."""
+    """Reports the folders below `base` whose mounts have changed.
+
+    Jobs can mount many times a second, and a table of thousands takes milliseconds to read. So
+    each event is followed by a pause, and a long table is read to its end only now and then. In
+    between it is read as far as the mounts that we know, which is all that a loss needs.
+    """
 
     def __init__(self, loop: Loop, on_change: Callable[[set[str]], object]) -> None:
         self.loop, self.on_change = loop, on_change
-        self.base = b""
-        self._table = open(MOUNTINFO, "rb", buffering=0)  # noqa: SIM115
-        self._lines: set[bytes] = set()
+        self._base = b""
+        self._table = os.open(MOUNTINFO, os.O_RDONLY)
+        self._known: set[bytes] = set()
+        self._read_whole_at = 0.0
         self._listen()
 
     def follow(self, base: str) -> None:
-        self.base = b" " + os.fsencode(base).replace(b" ", rb"\040")
-        self._lines = self._read()
+        self._base = b" " + os.fsencode(base).replace(b" ", rb"\040") if base else b""
+        self._known = set(self._lines())
 
     def _listen(self) -> None:
-        self.loop.watch(self._table.fileno(), self._changed, select.POLLPRI)
+        self.loop.watch(self._table, self._event, select.POLLPRI)
 
-    def _read(self) -> set[bytes]:
-        if not self.base.strip():
-            return set()
-        self._table.seek(0)
-        table = self._table.readall()
-        return (
-            {line for line in table.split(b"\n") if self.base in line}
-            if self.base in table
-            else set()
-        )
+    def _lines(self) -> Iterator[bytes]:
+        os.lseek(self._table, 0, os.SEEK_SET)
+        rest = b""
+        while self._base and (chunk := os.read(self._table, 65536)):
+            whole, _, rest = (rest + chunk).rpartition(b"\n")
+            if self._base in whole:
+                yield from (line for line in whole.split(b"\n") if self._base in line)
 
-    def _changed(self) -> None:
-        lines = self._read()
-        changed, self._lines = lines ^ self._lines, lines
-        # Jobs can mount many times a second. The kernel keeps what happens during a pause.
-        self.loop.forget(self._table.fileno())
-        self.loop.after(1 if lines else 5, "mounts", self._listen)
+    def _event(self) -> None:
+        self.loop.forget(self._table)  # the kernel keeps what happens meanwhile
+        self.loop.after(PAUSE_AFTER_EVENT, "mount events", self._listen)
+        wait = self._read_whole_at - time.monotonic()
+        if wait > 0 and set(islice(self._lines(), len(self._known))) == self._known:
+            self.loop.after(wait, "mount table", self._compare)
+        else:
+            self._compare()
+
+    def _compare(self) -> None:
+        self.loop.cancel("mount table")
+        lines = set(self._lines())
+        size = os.lseek(self._table, 0, os.SEEK_CUR)
+        self._read_whole_at = time.monotonic() + size / TABLE_BYTES_A_SECOND
+        changed, self._known = lines ^ self._known, lines
         if changed:
-            below = (line.rpartition(self.base)[2].partition(b" ")[0] for line in changed)
+            below = (line.rpartition(self._base)[2].partition(b" ")[0] for line in changed)
             self.on_change({os.fsdecode(path).strip("/") for path in below})

@@ -1,0 +1,50 @@
+"""python -m benchmarks [small] [large] [huge] [pool] [fleet]: one table; by default, all."""
+
+import os
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+from benchmarks import fleet, pool
+from benchmarks.table import heading
+from tests.pool.pool import build_package
+
+SCALES = {"small": 0, "large": 1, "huge": 10}
+PARTS = (*SCALES, "pool", "fleet")
+
+
+def main(parts):
+    if os.geteuid() != 0 or not set(parts) <= set(PARTS):
+        sys.exit(f"as root: {__doc__}")
+    with tempfile.TemporaryDirectory(dir="/tmp") as scratch:
+        os.chmod(scratch, 0o755)
+        deb = build_package("deb", Path(scratch))
+        heading()
+        for part in parts:
+            if part in SCALES:
+                namespaces = [
+                    "unshare",
+                    "--mount",
+                    "--net",
+                    "--pid",
+                    "--fork",
+                    "--kill-child",
+                    "--mount-proc",
+                ]
+                node = [
+                    sys.executable,
+                    "-m",
+                    "benchmarks.node",
+                    deb,
+                    f"{scratch}/node",
+                    str(SCALES[part]),
+                ]
+                subprocess.run([*namespaces, *node], check=True)
+            elif part == "pool":
+                pool.main(deb)
+            else:
+                fleet.main()
+
+
+main(sys.argv[1:] or PARTS)
