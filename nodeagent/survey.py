@@ -1,19 +1,22 @@
 """Targets to children to readings, for the daemon and the one-shot commands alike."""
 
 import os
+from collections import OrderedDict
 from collections.abc import Callable
+from functools import partial
 from typing import Any, Optional
 
-from nodeagent.children import Children, Outcome, drop_root, yield_to_jobs
+from nodeagent.child import SLOW, Outcome, Task, drop_root, yield_to_jobs
+from nodeagent.children import Children
 from nodeagent.host import Host
 from nodeagent.model import FAILED, OK, Config, Reading
 from nodeagent.probes import configured_targets, target_of
 from nodeagent.probes.base import Target
 from nodeagent.text import shorten
 
-# So many children start together. One that is slow gives up its place to the next.
-AT_ONCE = 16
-SLOW_AFTER = 0.5
+# So many readings start together; the next wave follows when they are done, or slow.
+WAVE = 32
+IN_ONE_CHILD = 16
 
 
 class Survey:
@@ -28,8 +31,8 @@ class Survey:
         self.targets = {target.key: target for target in configured_targets(config)}
         self.readings: dict[str, Reading] = {}
         self.pending: set[str] = set()
-        self._queue: dict[str, None] = {}
-        self._starting: set[str] = set()
+        self._queue: OrderedDict[str, None] = OrderedDict()
+        self._wave: set[str] = set()
         self._again: set[str] = set()
 
     def restore(self, readings: dict[str, Reading]) -> None:
@@ -43,41 +46,46 @@ class Survey:
         if key in self.targets and key not in self.pending:
             self.pending.add(key)
             self._queue[key] = None
-            self._start_more()
+            if not self.children.loop.is_set(self):
+                self.children.loop.after(0, self, self._start_wave)
         elif outdated and key in self.pending and key not in self._queue:
             self._again.add(key)
+        if outdated and key in self._queue:
+            self._queue.move_to_end(key, last=False)
 
     def request_all(self) -> None:
         for key in list(self.targets):
             self.request(key)
 
-    def cancel(self, key: str) -> None:
-        self.children.cancel(key)
-        self.children.loop.cancel(("slow", key))
-        self._queue.pop(key, None)
-        for keys in (self.pending, self._starting, self._again):
-            keys.discard(key)
+    def cancel(self, *keys: str) -> None:
+        self.children.cancel(*keys)
+        for key in keys:
+            self._queue.pop(key, None)
+        for group in (self.pending, self._wave, self._again):
+            group.difference_update(keys)
+        if self._queue and not self._wave:
+            self.children.loop.after(0, self, self._start_wave)
 
-    def _start_more(self) -> None:
-        while self._queue and len(self._starting) < AT_ONCE:
-            self._start(self.targets[next(iter(self._queue))])
-
-    def _start(self, target: Target) -> None:
-        key = target.key
-        del self._queue[key]
-        self._starting.add(key)
-        memo = self.readings[key].memo if key in self.readings else None
-        self.children.start(
-            key,
-            lambda: self._read(target, memo),
-            target.settings["timeout"],
-            lambda outcome: self._finish(target, outcome),
-        )
-        self.children.loop.after(SLOW_AFTER, ("slow", key), lambda: self._make_room(key))
-
-    def _make_room(self, key: str) -> None:
-        self._starting.discard(key)
-        self._start_more()
+    def _start_wave(self) -> None:
+        keys = [self._queue.popitem(last=False)[0] for _ in range(min(WAVE, len(self._queue)))]
+        self._wave = set(keys)
+        if self._queue:
+            self.children.loop.after(SLOW, self, self._start_wave)
+        together = []
+        for target in map(self.targets.__getitem__, keys):
+            last = self.readings.get(target.key)
+            task = Task(
+                target.key,
+                partial(self._read, target, last and last.memo),
+                target.settings["timeout"],
+                partial(self._finish, target),
+            )
+            if target.probe.is_light and not (last and last.seconds > SLOW):
+                together.append(task)
+            else:
+                self.children.start(task)
+        for first in range(0, len(together), IN_ONE_CHILD):
+            self.children.start(*together[first : first + IN_ONE_CHILD])
 
     def _read(self, target: Target, memo: Any) -> Reading:
         """In the child."""
@@ -96,7 +104,6 @@ class Survey:
             self.request(key)
         if again:
             self.request(target.key)
-        self._start_more()
         self.on_reading(target, self.readings[target.key])
 
     def _store(self, target: Target, reading: Reading) -> list[str]:

@@ -102,6 +102,7 @@ class Daemon:
         self.config.write_text(f'{text}\n[metrics]\nlisten = "127.0.0.1:{self.port}"\n{metrics}')
 
     def start(self):
+        self.started = time.monotonic()
         with self.log_file.open("a") as log:
             self.process = subprocess.Popen(
                 [*NODEAGENT, "run", "--config", self.config],
@@ -114,7 +115,11 @@ class Daemon:
 
     def is_ready(self):
         state = self.state
-        return state.get("pid") == self.process.pid and "unused" in str(state["outputs"])
+        return (
+            state.get("pid") == self.process.pid
+            and state["outputs"]
+            and state["alive"] > self.started
+        )
 
     def stop(self):
         if self.process and self.process.poll() is None:

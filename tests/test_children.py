@@ -1,15 +1,20 @@
 import errno
 import os
+import signal
 import subprocess
 import sys
 import time
+from functools import partial
+
+import pytest
 
 from nodeagent import children
+from nodeagent.child import Task
 
 
 def outcome_of(work, timeout=20):
     family, outcomes = children.Children(), []
-    family.start("test", work, timeout, outcomes.append)
+    family.start(Task("test", work, timeout, outcomes.append))
     while not outcomes:
         family.loop.turn()
     return outcomes[0]
@@ -58,3 +63,43 @@ def test_a_failed_fork_could_not_tell_and_leaks_nothing(monkeypatch):
     descriptors = os.listdir("/proc/self/fd")
     assert outcome_of(int).unsure
     assert os.listdir("/proc/self/fd") == descriptors
+
+
+def in_one_child(*works, cancel=()):
+    """The outcomes by position, in the order in which they came."""
+    family, outcomes = children.Children(), {}
+    family.start(
+        *(
+            Task(str(at), work, 3, partial(outcomes.__setitem__, at))
+            for at, work in enumerate(works)
+        )
+    )
+    family.cancel(*cancel)
+    while len(outcomes) < len(works) - len(cancel):
+        family.loop.turn()
+    return outcomes
+
+
+def test_quick_tasks_share_a_child():
+    assert len({outcome.answer for outcome in in_one_child(*[os.getpid] * 3).values()}) == 1
+
+
+@pytest.mark.parametrize(
+    ("trouble", "status"),
+    [
+        (lambda: time.sleep(60), "timeout"),
+        (lambda: os.kill(os.getpid(), signal.SIGTERM), "failed"),
+        (lambda: time.sleep(0.3), "ok"),
+        (lambda: time.sleep(1), "ok"),
+    ],
+)
+def test_trouble_in_a_shared_child_is_that_tasks_alone(trouble, status):
+    outcomes = in_one_child(lambda: 0, trouble, lambda: 2, lambda: 3)
+    assert [outcomes[at].answer for at in (0, 2, 3)] == [0, 2, 3]
+    assert outcomes[1].status == status
+    assert status != "timeout" or list(outcomes)[-1] == 1  # the others did not wait for it
+
+
+def test_cancelling_one_task_leaves_the_others():
+    outcomes = in_one_child(lambda: 0, lambda: 1, lambda: 2, cancel=["1"])
+    assert {at: outcome.answer for at, outcome in outcomes.items()} == {0: 0, 2: 2}

@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from nodeagent.children import Outcome
+from nodeagent.child import Outcome
 from nodeagent.ledger import jitter_of
 from nodeagent.model import Reading
 from nodeagent.policy import Memory, Rules, step, until_next

@@ -3,7 +3,7 @@ import tempfile
 from argparse import Namespace
 
 from nodeagent import condor, config, files, matchmaking, state
-from nodeagent.children import drop_root
+from nodeagent.child import drop_root
 from nodeagent.commands.shared import call_aloud
 from nodeagent.model import BadInput, Problem, Settings
 from nodeagent.outputs import report

@@ -6,7 +6,8 @@ import time
 from typing import Any, Optional
 
 from nodeagent import files, ledger, overrides, state, vetting
-from nodeagent.children import Children, Outcome
+from nodeagent.child import Outcome, Task
+from nodeagent.children import Children
 from nodeagent.daemon.board import Board
 from nodeagent.daemon.dispatch import Dispatch
 from nodeagent.daemon.schedule import Schedule
@@ -99,14 +100,13 @@ class Agent:
     def reload(self) -> None:
         self.systemd.notify(f"RELOADING=1\nMONOTONIC_USEC={time.monotonic_ns() // 1000}")
         self.children.start(
-            "config", lambda: vetting.load_checked(self.config_path), 30, self.reloaded
+            Task("config", lambda: vetting.load_checked(self.config_path), 30, self.reloaded)
         )
 
     def reloaded(self, outcome: Outcome) -> None:
         self.state = self.state._replace(config_error=outcome.detail)
         if outcome.status == OK:
-            for key in list(self.survey.pending):
-                self.survey.cancel(key)
+            self.survey.cancel(*self.survey.pending)
             self.adopt(outcome.answer, self.survey.readings, is_restart=False)
         else:
             log(f"the old config stays in force: {outcome.detail}")
@@ -124,7 +124,7 @@ class Agent:
             self.settle()
 
         self.unread.add("overrides")
-        self.children.start("overrides", lambda: overrides.load(self.places), 10, loaded)
+        self.children.start(Task("overrides", lambda: overrides.load(self.places), 10, loaded))
 
     def take_reading(self, target: Target, reading: Reading) -> None:
         self.schedule.plan(target, reading)

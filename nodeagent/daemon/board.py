@@ -4,7 +4,8 @@ import os
 from typing import Optional
 
 from nodeagent import files
-from nodeagent.children import Children, Outcome
+from nodeagent.child import Outcome, Task
+from nodeagent.children import Children
 from nodeagent.daemon import scrapes
 from nodeagent.model import Config, Settings
 from nodeagent.state import State, encode
@@ -42,11 +43,13 @@ class Board:
         self.children.loop.cancel("metrics")
         if self._serving[0]:
             self.children.start(
-                "metrics",
-                lambda: scrapes.serve(*self._serving),
-                0,
-                self._server_ended,
-                self._memory,
+                Task(
+                    "metrics",
+                    lambda: scrapes.serve(*self._serving),
+                    0,
+                    self._server_ended,
+                    self._memory,
+                )
             )
 
     def _server_ended(self, outcome: Outcome) -> None:

@@ -4,7 +4,8 @@ import time
 from collections.abc import Callable
 from typing import Any, Optional
 
-from nodeagent.children import Children, Outcome
+from nodeagent.child import Outcome, Task
+from nodeagent.children import Children
 from nodeagent.daemon.watches import ProcessWatches
 from nodeagent.model import OK, Settings
 from nodeagent.outputs import CONFIRMED, FAILED, WAITING, Receipt
@@ -45,7 +46,7 @@ class Delivery:
             self._is_busy = True
             self.children.loop.cancel(self.name)
             self.children.start(
-                self.name, lambda: self.publish(self.receipt), TIMEOUT, self._finish
+                Task(self.name, lambda: self.publish(self.receipt), TIMEOUT, self._finish)
             )
 
     def stop(self) -> None:

@@ -4,7 +4,8 @@ from collections.abc import Callable
 from functools import partial
 from typing import Optional
 
-from nodeagent.children import Children, Outcome
+from nodeagent.child import Outcome, Task
+from nodeagent.children import Children
 from nodeagent.daemon.delivery import Delivery
 from nodeagent.daemon.watches import ProcessWatches
 from nodeagent.files import Places
@@ -41,7 +42,9 @@ class Dispatch:
             if name in self._deliveries:
                 self._deliveries.pop(name).stop()
             withdraw = partial(PUBLISHERS[name].withdraw, old, self.places)
-            self.children.start(f"retire {name}", withdraw, TIMEOUT, partial(_report_retired, name))
+            self.children.start(
+                Task(f"retire {name}", withdraw, TIMEOUT, partial(_report_retired, name))
+            )
 
     def send(self, state: State) -> State:
         """Start whatever is behind. Returns the state with how each output stands."""

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from typing import NoReturn, Optional
 
 from nodeagent import state
-from nodeagent.children import RESULT_PIPE, SHARED_FILE, drop_root
+from nodeagent.child import RESULT_PIPE, SHARED_FILE, drop_root
 from nodeagent.loop import Loop
 from nodeagent.model import Problem, Settings
 from nodeagent.outputs import prometheus

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import Optional
 
 from nodeagent import condor, programs
-from nodeagent.children import drop_root
+from nodeagent.child import drop_root
 from nodeagent.doctor import NOTE, Finding, Patient
 from nodeagent.probes import configured_targets, modules, software
 

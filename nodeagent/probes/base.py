@@ -38,6 +38,7 @@ class Probe(NamedTuple):
     denial: Callable[[Target, Any], Found] = lambda target, memo: {}  # if it hangs or crashes
     prepare: Callable[[Host, Target], object] = lambda host, target: None  # before root is dropped
     metrics: tuple[Metric, ...] = ()
+    is_light: bool = False  # needs no `prepare`, and may take turns with others in one child
     lasting: bool = False  # stays true while the agent is down
     once: bool = False  # cannot change before a reboot
 

@@ -167,4 +167,5 @@ PROBE = Probe(
     expand=expand,
     denial=deny_flags,
     metrics=(REVISION_METRIC, ERRORS_METRIC),
+    is_light=True,
 )

@@ -48,4 +48,4 @@ def read(host: Host, target: Target, memo: Any) -> Reading:
     return Reading(status, "; ".join(notes[:4]), values, samples=samples)
 
 
-PROBE = Probe("infiniband", ATTRIBUTES, read, denial=deny_flags, metrics=(ACTIVE,))
+PROBE = Probe("infiniband", ATTRIBUTES, read, denial=deny_flags, metrics=(ACTIVE,), is_light=True)

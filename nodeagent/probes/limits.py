@@ -69,4 +69,5 @@ PROBE = Probe(
         )
     },
     metrics=(MEMLOCK,),
+    is_light=True,
 )

@@ -68,4 +68,5 @@ PROBE = Probe(
     ),
     read,
     lasting=True,
+    is_light=True,
 )

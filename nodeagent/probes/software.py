@@ -236,4 +236,5 @@ PROBE = Probe(
     targets=targets,
     expand=expand,
     denial=deny_flags,
+    is_light=True,
 )
