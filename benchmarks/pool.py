@@ -134,9 +134,9 @@ def main(deb):
     pool = Pool("trixie")
     try:
         pool.boot()
+        pool.install(deb)
         for name in (OASIS, *(f"r{number}.example.org" for number in range(7))):
             pool.mount(name)
-        pool.install(deb)
         eventually(lambda: pool.receipt["status"] == "confirmed")
         for measure in (idle_cost, fault_to_collector, startd_restart, asking):
             measure(pool)

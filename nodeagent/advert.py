@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from nodeagent import derived
+from nodeagent import classad, derived
 from nodeagent.catalog import FIXED_TABLES
 from nodeagent.model import DIRECT, Config, Settings, Values
 from nodeagent.survey import Survey
@@ -13,10 +13,11 @@ class Facts(NamedTuple):
     reasons: dict[str, str]  # also of attributes that are left out
     paces: dict[str, str]
     lasting: list[str]  # what stays true while the agent is down
+    refused: dict[str, str]  # values that would do harm, and so are left out
 
 
 def gather(survey: Survey) -> Facts:
-    facts = Facts({}, {}, {}, [])
+    facts = Facts({}, {}, {}, [], {})
     for table in FIXED_TABLES:
         for name, value in survey.config[table].items():
             facts.values[name], facts.paces[name] = value, DIRECT
@@ -38,6 +39,10 @@ def gather(survey: Survey) -> Facts:
                 facts.values[name] = found
             if target.probe.lasting:
                 facts.lasting.append(name)
+    facts.refused.update(classad.quote_all(facts.values)[1])
+    for name, why in facts.refused.items():
+        del facts.values[name]
+        facts.reasons[name] = f"not published: {why}"
     return facts
 
 

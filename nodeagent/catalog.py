@@ -14,11 +14,12 @@ FIXED_TABLES = ("attributes", "expressions")
 
 def claims(config: Config) -> Iterator[tuple[str, Attribute, str, bool]]:
     """Each name, its declaration, the config key behind it, and whether the site chose the name."""
-    yield derived.MPI_READY.name, derived.MPI_READY, "software.mpirun", False
     if config["health"]["require"] is not None:
         yield from ((each.name, each, "health.require", False) for each in derived.ATTRIBUTES[1:])
     for target in sorted(configured_targets(config), key=lambda t: t.name in t.settings["entries"]):
         probe = target.probe.name
+        if (probe, target.name.lower()) == ("software", "mpirun"):
+            yield derived.MPI_READY.name, derived.MPI_READY, "software.mpirun", False
         is_entry = target.name in target.settings["entries"]
         key = f"{probe}.{target.name}" if is_entry else probe
         yield from ((name, each, key, is_entry) for name, each in target.attributes().items())

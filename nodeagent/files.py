@@ -7,6 +7,7 @@ from contextlib import suppress
 from typing import NamedTuple, Optional
 
 from nodeagent.host import Host
+from nodeagent.model import Problem
 
 
 class Places(NamedTuple):
@@ -39,6 +40,14 @@ def own_places() -> Places:
         cache = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
         folder = f"{cache}/nodeagent"
     return Places(os.path.abspath(folder), os.path.abspath(folder), private=True)
+
+
+def places_to_change(what: str) -> Places:
+    """For a command that would otherwise seem to act on the node's agent, and not do so."""
+    places = own_places()
+    if places != places_to_read():
+        raise Problem(f"only root can {what}")
+    return places
 
 
 def places_to_read() -> Places:

@@ -60,6 +60,7 @@ def advance(
         meanings.setdefault(attribute.help, []).append(name)
     return state._replace(
         meanings=meanings,
+        refused=facts.refused,
         advert=advert,
         reasons={**reasons, **latest},
         lasting=[name for name in facts.lasting if name.upper() not in overridden],

@@ -63,7 +63,7 @@ class Reading(NamedTuple):
 
 def same(one: Optional[Value], other: Optional[Value]) -> bool:
     """Python holds True, 1 and 1.0 equal; ClassAds do not."""
-    return one == other and type(one) is type(other)
+    return repr(one) == repr(other)
 
 
 def type_of(value: Value) -> str:

@@ -48,7 +48,8 @@ def step(
             continue
         kind = kinds[name] = FRESH if name in fresh else classify(old, new, pace)
         since, awaited = memory.waiting.get(name, (now, new))
-        if pace in (CAPABILITY, FAULTS) and not same(awaited, new):
+        # A count must hold steady. A path need not, lest its flag return without it.
+        if pace in (CAPABILITY, FAULTS) and not same(awaited, new) and not isinstance(new, str):
             since = now
         waiting[name] = since, new
         ready = since + (rules.restore_after if kind == GAIN and name in lost else 0)

@@ -48,11 +48,15 @@ def is_the_sites(host: Host, pid: int) -> bool:
     return False
 
 
+def is_running(host: Host, pid: int, name: str) -> bool:
+    return name_of(host, pid) == name and is_the_sites(host, pid)
+
+
 def find_batch_daemon(
     host: Host, names: tuple[str, ...], last: int = 0
 ) -> Optional[tuple[int, str]]:
     """The site's daemon of the earliest of these names. `last` saves the search if it still is."""
-    if last and name_of(host, last) == names[0] and is_the_sites(host, last):
+    if last and is_running(host, last, names[0]):
         return last, names[0]
     others = []
     for pid in pids(host):

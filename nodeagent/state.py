@@ -17,6 +17,7 @@ class State(NamedTuple):
     advert: Values = {}
     reasons: dict[str, str] = {}
     meanings: dict[str, list[str]] = {}  # each text, and the names that it explains
+    refused: dict[str, str] = {}
     lasting: list[str] = []
     held: dict[str, Settings] = {}  # value, and when it is due by the monotonic clock
     history: dict[str, list[Any]] = {}  # the last changes of each name: time, old, new, reason

@@ -38,6 +38,8 @@ def warnings(config: Config) -> list[str]:
     for name, entry in config["software"]["entries"].items():
         paths[f"software.{name}"] = entry.get("path", [entry.get("command", "")])
     for key, candidates in paths.items():
+        if any(path.startswith(("/tmp/", "/var/tmp/")) for path in candidates):
+            notes[key] = "HTCondor gives jobs a /tmp and /var/tmp of their own, without this path"
         if any(" " in path for path in candidates):
             notes[key] = (
                 "a path with a space breaks $$() in a job's environment; use a link with none"

@@ -19,7 +19,7 @@ def test_corpus_of_strings():
 )
 def test_a_harmful_value_is_refused_by_name_and_the_rest_goes_out(value):
     rendered = fragment.render({"Bad": value, "Good": 1})
-    assert list(rendered.refused) == ["Bad"]
+    assert list(classad.quote_all({"Bad": value, "Good": 1})[1]) == ["Bad"]
     assert "Bad" not in rendered.text
     assert "STARTD_ATTRS = $(STARTD_ATTRS) Good\n" in rendered.text
 

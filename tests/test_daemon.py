@@ -253,3 +253,11 @@ def test_an_output_that_the_config_no_longer_names_is_withdrawn(daemon, public):
     daemon.configure(f"{QUIET}[htcondor]\nenabled = false")
     daemon.process.send_signal(signal.SIGHUP)
     eventually(lambda: not [*public.glob("*.prom"), *public.glob("run/startd.conf")])
+
+
+def test_a_value_that_is_refused_is_named_and_harms_nothing(daemon):
+    daemon.configure(f"{QUIET}[attributes]\nOdd = nan\nOdder = [inf]\nFine = 1")
+    advert = daemon.start().state["advert"]
+    assert (advert["Fine"], advert.keys() & {"Odd", "Odder"}) == (1, set())
+    assert "Odd is not published: it is not a finite number" in daemon.log
+    assert daemon.command("status").returncode == 1

@@ -73,6 +73,19 @@ def test_a_loss_goes_at_once_and_its_return_is_jittered():
     assert [when for when, _ in play(events, 999, jitter=0.25)] == [0, 1, 10 + RESTORE + GAP / 4]
 
 
+def test_a_flag_never_returns_without_its_path():
+    seen = [
+        {"A": True, "PATH": "/1"},
+        {"A": False},
+        {"A": True, "PATH": "/1"},
+        {"A": True, "PATH": "/2"},
+    ]
+    assert [advert for _, advert in play(list(zip((0, 10, 20, 300), seen)), 999)] == [
+        *seen[:2],
+        seen[3],
+    ]
+
+
 def test_a_reload_is_not_held():
     memory = Memory({"A": False}, ["A"], {"A": (0, True)}, 0, 0)
     assert step(memory, {"A": True}, {}, ["A"], 1, Rules(RESTORE, GAP, 1))[0].advert == {"A": True}

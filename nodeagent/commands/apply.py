@@ -12,12 +12,14 @@ from nodeagent.vetting import load_checked
 def main(arguments: Namespace) -> int:
     path = arguments.config
     config = call_aloud("the config", lambda: load_checked(path), 60)
-    places = files.places_to_read() if arguments.dry_run else files.own_places()
+    places = files.places_to_read()
     if not arguments.dry_run:
+        places = files.places_to_change("publish for this node; try --dry-run")
         become_the_agent(places, "`systemctl reload nodeagent` makes it probe and publish now")
     survey = survey_aloud(config, Host())
     old = state.load(places) or state.State()
     new = ledger.at_once(old, survey, overrides.load(places))
+    warn_of(new.refused)
     if arguments.dry_run:
         print_diff(places.fragment, fragment.render(new.advert))
         return 0
@@ -35,7 +37,6 @@ def main(arguments: Namespace) -> int:
 def print_diff(path: str, new: fragment.Fragment) -> None:
     from difflib import unified_diff
 
-    warn_of(new.refused)
     old = (files.read(path) or b"").decode(errors="replace")
     diff = list(
         unified_diff(

@@ -27,14 +27,11 @@ def main(arguments: Namespace) -> int:
     if arguments.probes:  # it depends on probes that may not have run
         advert.pop("MPI_READY", None)
         reasons.pop("MPI_READY", None)
-    refused = classad.quote_all(advert)[1]
-    advert = {name: value for name, value in advert.items() if name not in refused}
 
     if arguments.format == "table":
-        reasons.update((name, f"not published: {why}") for name, why in refused.items())
         print_table(advert, reasons, survey)
         return 0
-    warn_of(refused)
+    warn_of(facts.refused)
     if arguments.format == "json":
         taken = {key: survey.readings[key]._asdict() for key in survey.targets}
         report.as_json({"attributes": advert, "readings": report.readings(taken)})

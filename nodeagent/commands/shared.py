@@ -57,11 +57,9 @@ def deliver(name: str, work: Callable[..., Receipt], *args: Any) -> Receipt:
     from nodeagent.outputs.publishers import TIMEOUT
 
     try:
-        receipt = Receipt(*call_aloud(name, partial(work, *args), TIMEOUT))
+        return Receipt(*call_aloud(name, partial(work, *args), TIMEOUT))
     except Problem as problem:
-        receipt = Receipt(FAILED, str(problem))
-    warn_of(receipt.refused)
-    return receipt
+        return Receipt(FAILED, str(problem))
 
 
 def warn_of(refused: dict[str, str]) -> None:

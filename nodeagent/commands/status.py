@@ -65,10 +65,8 @@ def find_problems(now: State) -> list[tuple[str, str, str]]:
         if receipt["status"] in (FAILED, WAITING):
             level = CRITICAL if receipt["status"] == FAILED else WARNING
             found.append((level, f"{name}: {receipt['detail']}", "nodeagent doctor"))
-        for attribute, why in receipt["refused"].items():
-            found.append(
-                (WARNING, f"{attribute} is not published: {why}", "nodeagent check-config")
-            )
+    for name, why in now.refused.items():
+        found.append((WARNING, f"{name} is not published: {why}", "give it another value"))
     for key, reading in now.readings.items():
         if reading["status"] not in (OK, ABSENT):
             probe = key.partition(":")[0]

@@ -9,7 +9,7 @@ from nodeagent.text import log, printable
 
 
 def main(arguments: Namespace) -> int:
-    places = files.own_places()
+    places = files.places_to_change("withdraw this node's advert")
     last = state.load(places)
     try:
         config = load(arguments.config)

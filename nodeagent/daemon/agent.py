@@ -86,11 +86,7 @@ class Agent:
         self.survey.restore(readings)
         self.unread = set(self.survey.targets)
         self.trusted = set(self.survey.readings) if is_restart else set()
-        self.fresh = (
-            set()
-            if is_restart
-            else {*self.state.advert, *config["attributes"], *config["expressions"]}
-        )
+        self.fresh = set() if is_restart else set(self.state.advert)
         self.has_news = True
         self.loop.after(GATHER_FIRST, "first", self.decide)
         self.load_overrides()
@@ -160,6 +156,8 @@ class Agent:
         for name in ledger.changes(before, self.state.advert):
             _, old, new, reason = self.state.history[name][-1]
             log(f"{name}: {show(old)} -> {show(new)} ({reason})")
+        for name in self.state.refused.keys() - before.refused.keys():
+            log(f"{name} is not published: {self.state.refused[name]}")
         times = [each["due"] for each in self.state.held.values()]
         times += [each["ends"] for each in self.overrides.values()]
         self.loop.after(min(times, default=now + 86400) - now, "due", self.falls_due)

@@ -68,8 +68,6 @@ class Delivery:
         self.updates += new.updates
         if new[:2] != last[:2] and (new.status, last.status) != (CONFIRMED, CONFIRMED):
             log(f"{self.name}: {new.detail}")
-        for name in new.refused.keys() - last.refused.keys():
-            log(f"{self.name}: {name} is not published: {new.refused[name]}")
 
         self._failures = self._failures + 1 if new.status == FAILED else 0
         wait = until_next(new.again, time.monotonic(), self.jitter)

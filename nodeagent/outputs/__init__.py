@@ -10,15 +10,9 @@ class Receipt(NamedTuple):
     detail: str
     again: float = 60  # seconds until the next look, if the advert stays the same
     updates: int = 0  # reconfigs and the like that this publication caused
-    refused: dict[str, str] = {}
     watch: int = 0  # a process whose exit outdates this receipt
     memo: Any = None
 
     def summary(self, updates: int) -> dict[str, Any]:
         """What the state keeps of it, with the updates since the boot."""
-        return {
-            "status": self.status,
-            "detail": self.detail,
-            "refused": self.refused,
-            "updates": updates,
-        }
+        return {"status": self.status, "detail": self.detail, "updates": updates}

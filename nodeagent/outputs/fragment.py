@@ -14,7 +14,7 @@ DIGEST = "NODEAGENT_DIGEST"
 class Fragment(NamedTuple):
     text: str
     digest: str
-    refused: dict[str, str]
+    names: list[str]
 
 
 def include_path(local_config_dir: str) -> str:
@@ -29,7 +29,7 @@ def include_line(fragment_path: str) -> bytes:
 
 
 def render(advert: Values) -> Fragment:
-    quoted, refused = quote_all(advert, in_config=True)
+    quoted = quote_all(advert, in_config=True)[0]
     lines = [f"{name} = {value}" for name, value in quoted.items()]
     # The second list survives a site's later `STARTD_ATTRS = ...`.
     lists = {"STARTD_ATTRS": list(quoted), "SYSTEM_STARTD_ATTRS": list(quoted)}
@@ -42,4 +42,4 @@ def render(advert: Values) -> Fragment:
     body = "".join(f"{line}\n" for line in lines)
     digest = f"{crc32(body.encode()):08x}"
     head = "# Written by nodeagent, which overwrites any edit.\n"
-    return Fragment(f"{head}{body}{DIGEST} = {digest}\n", digest, refused)
+    return Fragment(f"{head}{body}{DIGEST} = {digest}\n", digest, list(quoted))

@@ -11,12 +11,13 @@ from nodeagent.host import Host
 from nodeagent.model import Config, Problem, Settings, Value, Values, same
 from nodeagent.outputs import CONFIRMED, FAILED, UNUSED, WAITING, Receipt, fragment
 from nodeagent.outputs.fragment import DIGEST, Fragment
-from nodeagent.processes import find_batch_daemon, name_of
+from nodeagent.processes import find_batch_daemon, is_running
 from nodeagent.programs import run_tool
 from nodeagent.state import State
 
 LOOK_FOR_STARTD_EVERY = 3
 TRUST_STOPPED_FOR = 60
+NOTHING = Fragment("", "", [])
 
 
 def publish(config: Config, places: Places, state: State, last: Optional[Receipt]) -> Receipt:
@@ -25,11 +26,11 @@ def publish(config: Config, places: Places, state: State, last: Optional[Receipt
         return last._replace(updates=0)
     receipt = Publication(places, last).run(state.advert, wanted)
     again = LOOK_FOR_STARTD_EVERY if receipt.status == WAITING else config["agent"]["interval"]
-    return receipt._replace(again=again, refused=wanted.refused)
+    return receipt._replace(again=again)
 
 
 def withdraw(config: Config, places: Places) -> Receipt:
-    return Publication(places, None).run({}, Fragment("", "", {}))
+    return Publication(places, None).run({}, NOTHING)
 
 
 def fingerprint(places: Places, memo: Settings) -> list[Any]:
@@ -40,7 +41,7 @@ def fingerprint(places: Places, memo: Settings) -> list[Any]:
 
 def still_stands(last: Receipt, places: Places, wanted: Fragment) -> bool:
     if last.status == CONFIRMED:
-        is_current = not last.watch or name_of(Host(), last.watch) == "condor_startd"
+        is_current = not last.watch or is_running(Host(), last.watch, "condor_startd")
     else:
         is_current = (
             last.status == WAITING and time.monotonic() - last.memo["at"] < TRUST_STOPPED_FOR
@@ -92,11 +93,7 @@ class Publication:
             raise Problem(cause + self.retract(old, wanted)) from None
         if not self.has_condor:
             self.startd = 0
-            why = (
-                "this is not the node's own agent"
-                if self.places.private
-                else "HTCondor is not installed"
-            )
+            why = "not the node's own agent" if self.places.private else "HTCondor is not installed"
             return UNUSED, f"{why}, so the fragment stays in {self.places.fragment}"
 
         self.check_config(wanted)
@@ -133,7 +130,7 @@ class Publication:
         stale = set(old.splitlines()) - set(wanted.text.encode().splitlines())
         if not (self.has_condor and any(line.endswith(b" = True") for line in stale)):
             return ""
-        self.check_config(Fragment("", "", {}))
+        self.check_config(NOTHING)
         if condor.loaded_macro(condor.running_startd(), DIGEST):
             condor.reconfig()
             self.reconfigs += 1
@@ -172,8 +169,7 @@ class Publication:
     def confirm(self, address: str, advert: Values, wanted: Fragment) -> None:
         def differing() -> list[str]:
             ad = condor.slot_ad(address)
-            sent = (name for name in advert if name not in wanted.refused)
-            return [name for name in sent if not arrived(advert[name], ad.get(name.upper()))]
+            return [n for n in wanted.names if not arrived(advert[n], ad.get(n.upper()))]
 
         wrong = differing()
         sources = {name: file for name, (_, file) in condor.macros(*wrong).items()} if wrong else {}
@@ -186,10 +182,7 @@ class Publication:
         if not wrong:
             self.memo["tried"] = None
             return
-        elsewhere = "a STARTD_CRON job, condor_update_machine_ad or a slot's own setting"
-        culprits = {
-            n: sources.get(n) if sources.get(n) != self.places.fragment else None for n in wrong
-        }
-        raise Problem(
-            "; ".join(f"{n} is overridden by {culprits[n] or elsewhere}" for n in wrong[:5])
-        )
+        theirs = {name: file for name, file in sources.items() if file != self.places.fragment}
+        unseen = "a STARTD_CRON job, condor_update_machine_ad or a slot's own setting"
+        culprits = (f"{name} is overridden by {theirs.get(name) or unseen}" for name in wrong[:5])
+        raise Problem("; ".join(culprits))

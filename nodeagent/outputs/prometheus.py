@@ -66,8 +66,7 @@ def render(state: State) -> bytes:
         kind = CounterMetricFamily if name.endswith("_total") else GaugeMetricFamily
         families[name] = kind(PREFIX + name, meaning, labels=labels)
     for name, label_values, number in samples(state):
-        if not isinstance(number, int) or abs(number) < 2**64:
-            families[name].add_metric(list(map(printable, label_values)), float(number))
+        families[name].add_metric(list(map(printable, label_values)), float(number))
 
     class Collector:
         def collect(self) -> list[Any]:

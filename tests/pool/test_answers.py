@@ -114,6 +114,8 @@ def test_an_ordinary_user_can_ask_and_cannot_override(pool):
     assert (
         "only root" in pool.run("nodeagent override A=1 --for 1h --reason x", user="alice").stderr
     )
+    for command in ("apply", "withdraw"):
+        assert "only root" in pool.run(f"nodeagent {command}", user="alice").stderr
     assert pool.run("nodeagent doctor", user="alice").returncode == 0
 
 

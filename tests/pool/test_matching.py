@@ -88,7 +88,7 @@ def test_every_value_arrives_unchanged_or_is_refused_and_a_job_still_runs(pool):
     pool.start_agent("[attributes]\n" + "\n".join(lines).replace("\x7f", "\\u007f"))
 
     refused = {name for name, value in values.items() if str(value).endswith("\\")}
-    assert pool.receipt["refused"].keys() == refused
+    assert pool.state["refused"].keys() == refused
     for name in values.keys() - names:
         pool.sh(f"condor_status -limit 1 -format '[%s]' 'strcat({name})' > /opt/value")
         arrived = (pool.root / "opt/value").read_bytes().decode()
