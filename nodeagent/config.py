@@ -70,7 +70,7 @@ def read(file: str) -> str:
             data = source.read(MAX_FILE_BYTES + 1)
         if len(data) > MAX_FILE_BYTES:
             raise BadInput(f"{file}: larger than the limit of {MAX_FILE_BYTES >> 20} MiB")
-        return data.decode().removeprefix("\ufeff")
+        return data.decode().removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
     except OSError as error:
         raise BadInput(f"{file}: {error.strerror}") from None
     except UnicodeDecodeError as error:
@@ -89,9 +89,10 @@ def parse(file: str, text: str) -> dict[str, Any]:
         return tomllib.loads(text)
     except (ValueError, RecursionError) as error:
         number = str(error).rpartition("at line ")[2].partition(",")[0]
-        line = text.split("\n")[int(number) - 1].strip() if number.isdigit() else ""
+        line = text.split("\n")[int(number) - 1].strip(" \t") if number.isdigit() else ""
         hint = "; text needs straight quotes, and true and false are lower case"
         hint *= str(error).startswith(("Invalid value", "Expected newline"))
+        hint = "; replace its no-break space with a plain one" if "\xa0" in line else hint
         raise BadInput(f"{file}: {error}{f' in {show(line)}' if line else ''}{hint}") from None
 
 

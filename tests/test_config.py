@@ -19,6 +19,7 @@ def settings_of(path):
 @pytest.mark.parametrize(
     "text",
     [
+        CLEAN.replace("\n", "\r"),
         "\ufeff" + CLEAN.replace("\n", "\r\n"),
         '[ Agent ]\n\tRestore-After=" 1 min 30 S "\n[SOFTWARE.app]\nPath = ["/opt/app/"]',
         "agent.restore_after = 90\nsoftware = {app = {path = '/opt/app'}}",
@@ -47,6 +48,7 @@ def test_bad_durations(bad):
         ("[gpu]\nenabled = True", "true and false are lower case"),
         ('[gpu]\nenabled = "yes"', 'expected true or false, without quotes; found "yes"'),
         ("[attributes]\nRack = “B12”", "straight quotes"),
+        ("[attributes]\nRack =\xa01", "no-break space"),
         ("[attributes]\nWhen = 2027-01-01", "a date or a dotted name needs quotes"),
         ("[attributes]\na-b = 1", "letters, digits and underscores"),
         ("[attributes]\nRack = 1\nRACK = 2", "the same name as Rack"),

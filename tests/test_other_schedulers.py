@@ -133,7 +133,7 @@ def test_the_pbs_hook_sets_resources_and_unsets_them_when_the_advert_expires(
             self[name]  # PBS raises for a resource that is not declared
             super().__setitem__(name, value)
 
-    resources = Declared(floor=None, up=None, admins_own=5)
+    resources = Declared(floor=None, up=None, r_path="left by qmgr", admins_own=5)
     event = types.SimpleNamespace(
         vnode_list={"n1": types.SimpleNamespace(resources_available=resources)}, accept=int
     )
@@ -153,8 +153,8 @@ def test_the_pbs_hook_sets_resources_and_unsets_them_when_the_advert_expires(
     )
     hook = str(PROJECT / "contrib/pbs/nodeagent_hook.py")
     runpy.run_path(hook)
-    assert resources == {"floor": 3, "up": True, "admins_own": 5}
+    assert resources == {"floor": 3, "up": True, "r_path": None, "admins_own": 5}
     feeding.stop()
     time.sleep(2)
     runpy.run_path(hook)
-    assert resources == {"floor": None, "up": None, "admins_own": 5}
+    assert resources == {"floor": None, "up": None, "r_path": None, "admins_own": 5}

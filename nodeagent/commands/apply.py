@@ -2,9 +2,9 @@ import time
 from argparse import Namespace
 
 from nodeagent import files, ledger, overrides, state
-from nodeagent.commands.shared import become_the_agent, call_aloud, deliver, survey_aloud, warn_of
+from nodeagent.commands.shared import become_the_agent, call_aloud, publish, survey_aloud, warn_of
 from nodeagent.host import Host
-from nodeagent.outputs import FAILED, fragment, publishers
+from nodeagent.outputs import fragment
 from nodeagent.text import printable
 from nodeagent.vetting import load_checked
 
@@ -24,14 +24,7 @@ def main(arguments: Namespace) -> int:
         print_diff(places.fragment, fragment.render(new.advert))
         return 0
 
-    new = new._replace(alive=time.monotonic(), pid=0, outputs={})
-    for name, publisher in publishers.enabled(config).items():
-        receipt = deliver(name, publisher.publish, config, places, new, None)
-        updates = old.outputs.get(name, {}).get("updates", 0) + receipt.updates
-        new.outputs[name] = receipt.summary(updates)
-        print(printable(f"{name}: {receipt.detail}"))
-    files.write(places.state, state.encode(new))
-    return int(any(receipt["status"] == FAILED for receipt in new.outputs.values()))
+    return 0 if publish(new._replace(alive=time.monotonic()), places) else 1
 
 
 def print_diff(path: str, new: fragment.Fragment) -> None:

@@ -7,11 +7,11 @@ from argparse import Namespace
 from typing import Optional
 
 from nodeagent import files, state
-from nodeagent.commands.shared import deliver
+from nodeagent.commands.shared import publish
 from nodeagent.config import load
 from nodeagent.files import Places
 from nodeagent.host import Host
-from nodeagent.outputs import FAILED, publishers
+from nodeagent.outputs import publishers
 from nodeagent.text import log
 
 
@@ -49,16 +49,7 @@ def last_state(config_path: Optional[str], places: Places) -> state.State:
 def take_back(last: state.State, places: Places) -> bool:
     if not last.is_expired:  # the daemon came and went while we took the lock
         return False
-    left = state.expired(last)._replace(pid=0, outputs=dict(last.outputs))
+    left = state.expired(last)
     if gone := len(last.advert) - len(left.advert):
         log(f"the agent has been down for {last.age:.0f}s: withdrawing {gone} attributes")
-    for name, publisher in publishers.enabled(left.publishing).items():
-        receipt = deliver(name, publisher.publish, left.publishing, places, left, None)
-        updates = last.outputs.get(name, {}).get("updates", 0) + receipt.updates
-        left.outputs[name] = receipt.summary(updates)
-        if receipt.status == FAILED:
-            log(f"{name}: {receipt.detail}")
-    files.write(places.state, state.encode(left))
-    return all(
-        left.outputs[name]["status"] != FAILED for name in publishers.enabled(left.publishing)
-    )
+    return publish(left, places)

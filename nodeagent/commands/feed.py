@@ -22,7 +22,9 @@ def main(arguments: Namespace) -> int:
         log(f"nodeagent: {complaint}")
         return abort_value()
     if scheduler == "pbs":
-        print(json.dumps(pbs.resources(current().advert)))
+        now = current()
+        unset = dict.fromkeys(map(pbs.resource_name, declared(config, now.readings)))
+        print(json.dumps({**unset, **pbs.resources(now.advert)}))
         return 0
     return be_elim(config)
 

@@ -13,7 +13,7 @@ from nodeagent.text import nearest, printable, shorten
 def main(arguments: Namespace) -> int:
     if (arguments.expression is None) == (arguments.submit is None):
         raise BadInput("expected an expression, or --submit FILE")
-    submit = arguments.submit and config.read(arguments.submit).replace("\r\n", "\n")
+    submit = arguments.submit and config.read(arguments.submit)
     user = config.load(arguments.config)["loaded"]["user"]
     here = os.getcwd()
 

@@ -10,10 +10,11 @@ from nodeagent import files
 from nodeagent.children import Children
 from nodeagent.files import Places
 from nodeagent.host import Host
-from nodeagent.model import Config, Problem
+from nodeagent.model import Config, Problem, Settings
 from nodeagent.outputs import FAILED, Receipt, report
+from nodeagent.state import State, encode
 from nodeagent.survey import Survey, survey_once
-from nodeagent.text import label, log
+from nodeagent.text import label, log, printable
 
 
 def survey_aloud(config: Config, host: Host) -> Survey:
@@ -60,6 +61,22 @@ def deliver(name: str, work: Callable[..., Receipt], *args: Any) -> Receipt:
         return Receipt(*call_aloud(name, partial(work, *args), TIMEOUT))
     except Problem as problem:
         return Receipt(FAILED, str(problem))
+
+
+def publish(advert: State, places: Places) -> bool:
+    """Send it to every output once, and store it. False if one of them failed."""
+    from nodeagent.outputs.publishers import enabled
+
+    outputs: dict[str, Settings] = {}
+    done = advert._replace(pid=0, outputs=outputs)
+    for name, publisher in enabled(advert.publishing).items():
+        receipt = deliver(name, publisher.publish, advert.publishing, places, done, None)
+        outputs[name] = receipt.summary(
+            advert.outputs.get(name, {}).get("updates", 0) + receipt.updates
+        )
+        print(printable(f"{name}: {receipt.detail}"), flush=True)
+    files.write(places.state, encode(done))
+    return all(each["status"] != FAILED for each in outputs.values())
 
 
 def warn_of(refused: dict[str, str]) -> None:

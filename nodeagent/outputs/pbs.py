@@ -31,7 +31,8 @@ def resources(advert: Values) -> dict[str, Resource]:
 
 
 def is_plain(text: str) -> bool:
-    return bool(re.fullmatch(r"[ -~]{1,1024}", text)) and set(text).isdisjoint("\"'\\#;")
+    """A value that starts with @ would point at another node's."""
+    return bool(re.fullmatch(r"(?!@)[ -~]{1,1024}", text)) and set(text).isdisjoint("\"'\\#;")
 
 
 def qmgr_commands(advert: Values, declared: dict[str, Attribute], node: str) -> list[str]:
