@@ -31,19 +31,20 @@ def family(pid):
     return [pid, *map(int, Path(f"/proc/{pid}/task/{pid}/children").read_text().split())]
 
 
-def resident_mib(pids):
+def resident(*pids):
     """Pages in memory that these processes map; one that two of them share counts once."""
-    frames = set()
+    is_present, is_a_file = 1 << 63, 1 << 61
+    pages = set()
     for pid in pids:
         with open(f"/proc/{pid}/pagemap", "rb") as pagemap:
             for line in Path(f"/proc/{pid}/maps").read_text().splitlines():
                 start, end = (int(each, 16) // 4096 for each in line.split()[0].split("-"))
                 if line.split()[1] != "---p" and "[vsyscall]" not in line:
-                    entries = struct.iter_unpack(
-                        "Q", os.pread(pagemap.fileno(), (end - start) * 8, start * 8)
-                    )
-                    frames.update(entry & (2**55 - 1) for (entry,) in entries if entry >> 63)
-    return len(frames) / 256
+                    entries = os.pread(pagemap.fileno(), (end - start) * 8, start * 8)
+                    found = (entry for (entry,) in struct.iter_unpack("Q", entries))
+                    pages.update((e % 2**55, e & is_a_file) for e in found if e & is_present)
+    heap = sum(not file for _, file in pages)
+    return f"{len(pages) / 256:.1f} MiB ({heap / 256:.1f} heap)"
 
 
 def cpu_seconds(pid):
@@ -137,16 +138,16 @@ def beside_the_daemon(agent, size, rounds):
         f"{peer / cached:.0f} x as fast; 2",
     )
     pids = eventually(lambda: len(found := family(daemon.pid)) == 2 and found)
-    peer_memory = f"node_exporter {resident_mib([exporter.pid]):.1f} MiB"
+    peer_memory = f"node_exporter {resident(exporter.pid)}"
     row(
         f"{size}: memory with the listener",
-        f"{resident_mib(pids):.1f} MiB",
+        resident(*pids),
         peer_memory,
         "25" * (size == "small"),
     )
     row(
         f"{size}: memory of the daemon without it",
-        f"{resident_mib(pids[:1]):.1f} MiB",
+        resident(daemon.pid),
         "",
         "14" * (size == "small"),
     )

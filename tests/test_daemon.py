@@ -202,8 +202,9 @@ def test_systemd_is_told_of_readiness_reloads_and_life(daemon):
     assert "RELOADING=1" in heard
 
 
-def test_ten_thousand_readings_leave_memory_descriptors_and_zombies_flat(daemon, public):
-    entries = "".join(f'[software.s{n}]\npath = "{public}"\ninterval = 0.1\n' for n in range(50))
+def test_ten_thousand_children_leave_memory_descriptors_and_zombies_flat(daemon, public):
+    entry = '[site_probe.s{0}]\ncommand = ["/bin/echo", "A{0} = 1"]\nprovides = "A{0}"\ninterval = 0.1\n'
+    entries = "".join(map(entry.format, range(50)))
     daemon.configure(QUIET + entries)
     proc = Path(f"/proc/{daemon.start().process.pid}")
 
@@ -220,7 +221,7 @@ def test_ten_thousand_readings_leave_memory_descriptors_and_zombies_flat(daemon,
     def await_rounds(count):
         rounds = set()
         while len(rounds) < count:
-            rounds.add(daemon.state["readings"]["software:s49"]["seconds"])
+            rounds.add(daemon.state["readings"]["site_probe:s49"]["seconds"])
             time.sleep(0.02)
 
     await_rounds(20)
@@ -228,9 +229,9 @@ def test_ten_thousand_readings_leave_memory_descriptors_and_zombies_flat(daemon,
     await_rounds(200)
     pages_after, descriptors_after, children_after = usage()
     assert pages_after - pages < 128
-    # Up to 16 children are at work at any moment.
-    assert descriptors_after <= descriptors + 16
-    assert children_after <= children + 32
+    # Some dozens of children are at work at any moment.
+    assert descriptors_after <= descriptors + 50
+    assert children_after <= children + 50
 
 
 def test_expiry_keeps_only_what_cannot_change(daemon, public):

@@ -8,7 +8,7 @@ from typing import Any, Optional
 from nodeagent import programs
 from nodeagent.host import Host
 from nodeagent.model import ABSENT, FAILED, OK, Attribute, Found, Reading, Settings
-from nodeagent.probes import software
+from nodeagent.probes import software, versions
 from nodeagent.probes.base import Probe, Target, deny_flags
 from nodeagent.settings import Setting, absolute_path, list_of, or_empty
 
@@ -59,14 +59,14 @@ def read(host: Host, target: Target, memo: Any) -> Reading:
             return Reading(FAILED, f"only root can use {path}: {sysctl} is 0", denied)
 
     image = target.settings["image"]
-    key = [gates, software.fingerprint(host, path, *starters, *configs, "/etc/apparmor.d")]
+    key = [gates, versions.fingerprint(host, path, *starters, *configs, "/etc/apparmor.d")]
     is_proven = not image and memo and memo["key"] == key
     # It ends before the child's own deadline, so that its scratch folder is removed.
     start = partial(start_container, path, image, target.settings["timeout"] * 0.8)
     fault = None if is_proven else host.ask("container start", start)
     if fault:
         return Reading(FAILED, f"{path} starts no container for a user: {fault}", denied)
-    version = software.version_of(host, [path, "--version"], memo and memo["version"])
+    version = versions.version_of(host, [path, "--version"], memo and memo["version"])
     values: Found = {
         "HAS_SINGULARITY": True,
         "SINGULARITY_PATH": path,

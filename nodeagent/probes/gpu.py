@@ -17,7 +17,7 @@ from nodeagent.model import (
 )
 from nodeagent.probes import amd, nvidia
 from nodeagent.probes.base import Probe, Target
-from nodeagent.probes.cards import AMD, NVIDIA, Card, Slot, on_the_bus
+from nodeagent.probes.cards import AMD, NVIDIA, Card, Slot, on_the_bus, with_silent_cards
 from nodeagent.settings import Setting, boolean, count, period
 
 ATTRIBUTES = (
@@ -134,30 +134,6 @@ def read_drivers(host: Host, settings: Settings, slots: list[Slot], memo: Settin
     known = {address: uuids for address, uuids in ids.items() if not address.startswith("#")}
     memo = {"ids": known, "offline": offline}
     return Reading(FAILED if faults else OK, reason, values, why, samples, memo)
-
-
-def with_silent_cards(
-    answered: list[Card], slots: list[Slot], known: dict[str, list[str]], nvml_fault: str
-) -> list[Card]:
-    """Add the cards that are on the bus, or were, and that no driver speaks for."""
-    cards = {card.address: card for card in answered if not card.address.startswith("#")}
-    # A card that cannot be opened has no address: its error goes to the first that is silent.
-    unplaced = [card for card in answered if card.address not in cards]
-    for address, vendor, driver in slots:
-        if address in cards:
-            continue
-        if driver == "vfio-pci":
-            cards[address] = Card(address, vendor, idle="it is passed through to a virtual machine")
-        elif vendor == NVIDIA and unplaced:
-            cards[address] = unplaced.pop(0)._replace(address=address)
-        elif vendor == NVIDIA and nvml_fault and driver in ("", "nvidia"):
-            cards[address] = Card(address, vendor, nvml_fault)
-        else:
-            fault = f"its driver, {driver}, does not offer it" if driver else "it has no driver"
-            cards[address] = Card(address, vendor, fault)
-    for address in known.keys() - cards.keys():
-        cards[address] = Card(address, "", "it has fallen off the bus")
-    return [*sorted(cards.values(), key=lambda card: card.address), *unplaced]
 
 
 PROBE = Probe(
