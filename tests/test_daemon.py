@@ -203,7 +203,8 @@ def test_systemd_is_told_of_readiness_reloads_and_life(daemon):
 
 
 def test_ten_thousand_children_leave_memory_descriptors_and_zombies_flat(daemon, public):
-    entry = '[site_probe.s{0}]\ncommand = ["/bin/echo", "A{0} = 1"]\nprovides = "A{0}"\ninterval = 0.1\n'
+    entry = '[site_probe.s{0}]\ncommand = ["/bin/echo", "A{0} = 1"]\n'
+    entry += 'provides = "A{0}"\ninterval = 0.1\n'
     entries = "".join(map(entry.format, range(50)))
     daemon.configure(QUIET + entries)
     proc = Path(f"/proc/{daemon.start().process.pid}")
