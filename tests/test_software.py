@@ -96,11 +96,12 @@ def test_what_a_program_forks_neither_delays_nor_outlives_the_probe(tool):
     assert eventually(is_gone)
 
 
-def test_a_folder_that_jobs_cannot_read_is_false(public, config):
-    (public / "closed").mkdir(mode=0)
-    found = Probed("software", "--config", config(f'[software.x]\npath = "{public}/closed"'))
-    (public / "closed").rmdir()
-    assert found["HAS_X"] is False
+@pytest.mark.parametrize(("mode", "is_true"), [(0o000, False), (0o111, True)])
+def test_a_folder_counts_if_jobs_can_enter_it(public, config, mode, is_true):
+    (public / "x").mkdir(mode=mode)
+    found = Probed("software", "--config", config(f'[software.x]\npath = "{public}/x"'))
+    (public / "x").rmdir()
+    assert found["HAS_X"] is is_true
 
 
 def test_the_highest_match_of_the_first_path_that_exists(captured):

@@ -150,7 +150,8 @@ def must_answer(host: Host, path: str) -> None:
     try:
         host.touch(path)
     except PermissionError:
-        if not host.is_program(path):  # a program need not be readable to run
+        # A program need not be readable to run, nor a folder to be entered.
+        if not (host.is_program(path) or host.stat(f"{path}/.")):
             raise
 
 

@@ -12,7 +12,7 @@ CACHE = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache")) / "nodeag
 COMMON = "minicondor systemd systemd-sysv dbus procps curl python3 libfaketime"
 PACKAGES = {
     "trixie": f"{COMMON} slurmctld slurmd slurm-client munge lmod",  # HTCondor 23.9
-    "forky": COMMON,  # HTCondor 25.14
+    "forky": f"{COMMON} environment-modules",  # HTCondor 25.14
 }
 FILES = {
     # HTCondor waits minutes for DNS unless its own name is in /etc/hosts.

@@ -45,7 +45,9 @@ def test_installing_before_htcondor_and_htcondor_boots_with_a_broken_agent(spare
     node.expect("HAS_PYTHON3", within=60)
     node.await_confirmed(within=90)
 
-    node.sh(f"echo [ >> {CONFIG}")
-    node.reboot()
-    assert node.value("HAS_PYTHON3") == "undefined"
+    for failure in ("/bin/false", "/bin/sleep infinity"):
+        drop_in = f"[Service]\nExecStart=\nExecStart={failure}\n"
+        node.write("/etc/systemd/system/nodeagent.service.d/broken.conf", drop_in)
+        node.reboot()
+        assert node.value("HAS_PYTHON3") == "undefined"
     assert node.run_job(script="echo ran") == "ran"
