@@ -78,6 +78,10 @@ def test_a_program_that_does_not_know_the_option_is_still_there(tool):
     assert (found["HAS_TOOL"], found.get("TOOL_VERSION")) == (True, None)
 
 
+def test_a_program_that_needs_a_home_as_open_mpi_does(tool):
+    assert tool('#!/bin/sh\ntest "$HOME" && echo 5.0.7')["TOOL_VERSION"] == "5.0.7"
+
+
 def test_a_program_that_hangs_is_false(tool):
     found = tool("#!/bin/sh\nsleep 100", 'timeout = "2s"')
     assert (found["HAS_TOOL"], found.readings["software:tool"]["status"]) == (False, "timeout")

@@ -25,6 +25,8 @@ def version_of(host: Host, argv: list[str], memo: Any) -> Settings:
 
 def run_for_version(argv: list[str]) -> Settings:
     result = programs.run(argv, env={})
+    if result.code > 0:  # Open MPI 5 does not start without a HOME, which a job can set
+        result = programs.run(argv, env={"HOME": "/"})
     # Any other exit status can mean no more than that it does not know the option.
     if not result.cut_short and (result.code < 0 or result.code in (126, 127)):
         return {"version": None, "fault": f"{argv[0]} does not run: {result.complaint()}"}
