@@ -12,7 +12,7 @@ from typing import Any, NamedTuple, NoReturn, Optional
 
 from nodeagent.model import FAILED, OK, Problem, Settings
 
-RESULT_PIPE, SHARED_FILE = 3, 4  # the descriptors that a child keeps
+RESULT_PIPE = 3  # the one descriptor that a child keeps
 HANDLED_SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP, signal.SIGUSR1, signal.SIGCHLD)
 # After a task this slow, those behind it in the same child get children of their own.
 SLOW = 0.5
@@ -31,7 +31,6 @@ class Task(NamedTuple):
     work: Callable[[], Any]  # runs in the child
     timeout: float  # 0 for none
     done: Callable[[Outcome], object]  # runs in the parent, from its loop
-    shared: Optional[int] = None  # a descriptor that becomes the child's SHARED_FILE
 
 
 def process_name(key: str) -> str:
@@ -56,7 +55,7 @@ def drop_root(user: Optional[Settings]) -> None:
 
 def work_through(tasks: list[Task], answer_end: int) -> NoReturn:
     try:
-        _cut_loose([answer_end] if tasks[0].shared is None else [answer_end, tasks[0].shared])
+        _cut_loose(answer_end)
         name = os.open("/proc/self/comm", os.O_WRONLY)
         for task in tasks:
             os.write(name, process_name(task.key).encode())
@@ -82,7 +81,7 @@ def _attempt(work: Callable[[], Any]) -> Outcome:
         return Outcome(FAILED, f"{type(error).__name__}: {error}")
 
 
-def _cut_loose(descriptors: list[int]) -> None:
+def _cut_loose(answer_end: int) -> None:
     """A stuck child must not hold the parent's output, its lock or its working folder."""
     gc.disable()  # a collection would copy every page that the parent shares with us
     os.setpgid(0, 0)
@@ -90,10 +89,9 @@ def _cut_loose(descriptors: list[int]) -> None:
     for number in HANDLED_SIGNALS:
         signal.signal(number, signal.SIG_DFL)
     os.chdir("/")
-    for place, descriptor in enumerate(descriptors, RESULT_PIPE):
-        if descriptor != place:
-            os.dup2(descriptor, place, inheritable=False)
-    os.closerange(RESULT_PIPE + len(descriptors), max(map(int, os.listdir("/proc/self/fd"))) + 1)
+    if answer_end != RESULT_PIPE:
+        os.dup2(answer_end, RESULT_PIPE, inheritable=False)
+    os.closerange(RESULT_PIPE + 1, max(map(int, os.listdir("/proc/self/fd"))) + 1)
     null = os.open(os.devnull, os.O_RDWR)
     for standard in range(3):
         os.dup2(null, standard)

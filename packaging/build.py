@@ -42,7 +42,9 @@ COMPLETIONS = {
 def write(path: Path, text: str, mode: int = 0o644) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
     data = text.encode()
-    path.write_bytes(gzip.compress(data, mtime=0) if path.suffix == ".gz" else data)
+    path.write_bytes(
+        gzip.compress(data, compresslevel=9, mtime=0) if path.suffix == ".gz" else data
+    )
     path.chmod(mode)
 
 

@@ -10,6 +10,8 @@ import pytest
 
 from nodeagent import children
 from nodeagent.child import Task
+from nodeagent.daemon.watches import ProcessWatches
+from nodeagent.loop import Loop
 
 
 def outcome_of(work, timeout=20):
@@ -78,6 +80,20 @@ def in_one_child(*works, cancel=()):
     while len(outcomes) < len(works) - len(cancel):
         family.loop.turn()
     return outcomes
+
+
+@pytest.mark.parametrize("has_pidfds", [True, False])
+def test_the_exit_of_a_watched_process_is_reported_once(monkeypatch, has_pidfds):
+    if not has_pidfds:
+        monkeypatch.delattr(os, "pidfd_open", raising=False)
+    loop, exits = Loop(), []
+    watches, process = ProcessWatches(loop), subprocess.Popen(["sleep", "60"])
+    loop.after(0.1, "kill", lambda: (process.kill(), process.wait()))
+    loop.after(2.5, "end", int)
+    while loop.is_set("end"):
+        watches.set("key", process.pid, lambda: exits.append(process.returncode))
+        loop.turn()
+    assert exits == [-9]
 
 
 def test_quick_tasks_share_a_child():

@@ -16,7 +16,8 @@ from nodeagent.text import log
 
 
 def main(arguments: Namespace) -> int:
-    signal.signal(signal.SIGUSR1, signal.SIG_IGN)
+    for number in (signal.SIGUSR1, signal.SIGHUP):  # from `override`; from a closing terminal
+        signal.signal(number, signal.SIG_IGN)
     places, started = files.own_places(), time.monotonic()
     while os.path.exists(places.state) or os.path.exists(places.fragment):
         last = last_state(arguments.config, places)

@@ -39,4 +39,4 @@ def leave_expiry_behind(seconds: float) -> None:
     quiet = [(os.POSIX_SPAWN_OPEN, standard, os.devnull, os.O_RDWR, 0) for standard in range(3)]
     argv = [sys.executable, "-m", "nodeagent", "expire"]
     env = {**os.environ, "PYTHONPATH": os.pathsep.join(sys.path)}
-    os.posix_spawn(sys.executable, argv, env, file_actions=quiet, setsid=True)
+    os.posix_spawn(sys.executable, argv, env, file_actions=quiet, setpgroup=0)

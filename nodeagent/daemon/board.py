@@ -1,6 +1,7 @@
 """Where the daemon posts its state: a file for commands, and memory for the metrics server."""
 
-import os
+import mmap
+from functools import partial
 from typing import Optional
 
 from nodeagent import files
@@ -12,21 +13,22 @@ from nodeagent.state import State, encode
 from nodeagent.text import log
 
 RESTART_SERVER_AFTER = 5
+MAX_STATE_BYTES = 32 << 20  # only the pages in use take memory
 
 
 class Board:
     def __init__(self, path: str, children: Children) -> None:
         self.path, self.children = path, children
         # Not the file, so that metrics stay true when /run is full.
-        self._memory = os.memfd_create("nodeagent-state")
+        self._memory = mmap.mmap(-1, MAX_STATE_BYTES)
         self._serving: tuple[str, Optional[Settings]] = ("", None)
         self._complaints: dict[str, str] = {}
 
     def post(self, state: State) -> None:
         data = encode(state)
+        if len(data) <= MAX_STATE_BYTES:
+            self._memory[: len(data)] = data
         try:
-            os.pwrite(self._memory, data, 0)
-            os.ftruncate(self._memory, len(data))
             files.write(self.path, data)
             self._complain("state", "")
         except OSError as error:
@@ -42,15 +44,8 @@ class Board:
         self.children.cancel("metrics")
         self.children.loop.cancel("metrics")
         if self._serving[0]:
-            self.children.start(
-                Task(
-                    "metrics",
-                    lambda: scrapes.serve(*self._serving),
-                    0,
-                    self._server_ended,
-                    self._memory,
-                )
-            )
+            serve = partial(scrapes.serve, *self._serving, self._memory)
+            self.children.start(Task("metrics", serve, 0, self._server_ended))
 
     def _server_ended(self, outcome: Outcome) -> None:
         self._complain("metrics", outcome.detail)

@@ -5,10 +5,11 @@ import os
 import select
 import socket
 from collections.abc import Callable
+from mmap import mmap
 from typing import NoReturn, Optional
 
 from nodeagent import state
-from nodeagent.child import RESULT_PIPE, SHARED_FILE, drop_root
+from nodeagent.child import RESULT_PIPE, drop_root
 from nodeagent.loop import Loop
 from nodeagent.model import Problem, Settings
 from nodeagent.outputs import prometheus
@@ -18,7 +19,7 @@ MAX_REQUEST_BYTES = 8192
 CLIENT_SECONDS = 10
 
 
-def serve(address: str, user: Optional[Settings]) -> NoReturn:
+def serve(address: str, user: Optional[Settings], memory: mmap) -> NoReturn:
     host, _, port = address.rpartition(":")
     family = socket.AF_INET6 if ":" in host else socket.AF_INET
     try:
@@ -32,7 +33,7 @@ def serve(address: str, user: Optional[Settings]) -> NoReturn:
     gc.freeze()
     gc.enable()
     loop = Loop()
-    Server(loop, listener, Page().current)
+    Server(loop, listener, Page(memory).current)
     loop.watch(RESULT_PIPE, lambda: os._exit(0), select.POLLERR)  # the agent is gone
     while True:
         loop.turn()
@@ -41,15 +42,16 @@ def serve(address: str, user: Optional[Settings]) -> NoReturn:
 class Page:
     """Renders a state once, when it is first asked for."""
 
-    def __init__(self) -> None:
+    def __init__(self, memory: mmap) -> None:
+        self._memory = memory
         self._head = self._body = b""
 
     def current(self) -> bytes:
         # The head holds a checksum, which also catches a state that is half written.
         for _ in range(3):
-            if os.pread(SHARED_FILE, 64, 0) == self._head:
+            if self._memory[:64] == self._head or not self._memory[0]:
                 break
-            data = os.pread(SHARED_FILE, os.fstat(SHARED_FILE).st_size, 0)
+            data = self._memory[: self._memory.find(b"\n", 0) + 1]
             if found := state.decode(data):
                 self._head, self._body = data[:64], prometheus.render(found)
         return self._body

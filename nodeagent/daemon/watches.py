@@ -8,7 +8,9 @@ from itertools import islice
 
 from nodeagent.loop import Callback, Loop
 from nodeagent.mounts import MOUNTINFO
+from nodeagent.processes import exists
 
+LOOK_EVERY = 1
 PAUSE_AFTER_EVENT = 1
 TABLE_BYTES_A_SECOND = 10_000
 
@@ -16,39 +18,38 @@ TABLE_BYTES_A_SECOND = 10_000
 class ProcessWatches:
     def __init__(self, loop: Loop) -> None:
         self.loop = loop
-        self._watched: dict[Hashable, tuple[int, int]] = {}  # process, and its pidfd or -1
+        self._pids: dict[Hashable, int] = {}  # kept after an exit, so that it is reported once
+        self._pidfds: dict[Hashable, int] = {}
 
     def set(self, key: Hashable, pid: int, on_exit: Callback) -> None:
         """Watch a process in place of the last one for this key; 0 for none."""
-        old, pidfd = self._watched.get(key, (0, -1))
-        if pid == old:
+        if pid == self._pids.get(key, 0):
             return
         self._release(key)
-        if not pid:
+        self._pids[key] = pid
+        if not 0 < pid < 2**31:
             return
 
         def exited() -> None:
             self._release(key)
-            self._watched[key] = pid, -1  # named again, it must not fire again
             on_exit()
 
+        def look() -> None:
+            is_there = exists(pid)
+            self.loop.after(LOOK_EVERY * is_there, ("exit", key), look if is_there else exited)
+
         try:
-            pidfd = os.pidfd_open(pid)
-        except ProcessLookupError:
-            self.loop.after(0, ("exited", key), on_exit)
-        except (OSError, AttributeError, OverflowError):  # before Linux 5.3 the interval must do
-            pass
+            self._pidfds[key] = os.pidfd_open(pid)
+        except (OSError, AttributeError):  # it has ended, or this Linux or Python has no pidfds
+            look()
         else:
-            self.loop.watch(pidfd, exited)
-            self._watched[key] = pid, pidfd
-            return
-        self._watched[key] = pid, -1
+            self.loop.watch(self._pidfds[key], exited)
 
     def _release(self, key: Hashable) -> None:
-        pidfd = self._watched.pop(key, (0, -1))[1]
-        if pidfd >= 0:
-            self.loop.forget(pidfd)
-            os.close(pidfd)
+        self.loop.cancel(("exit", key))
+        if key in self._pidfds:
+            self.loop.forget(self._pidfds[key])
+            os.close(self._pidfds.pop(key))
 
 
 class MountWatch:

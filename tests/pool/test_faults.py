@@ -297,6 +297,12 @@ def test_200_slow_metrics_clients_hold_up_no_loss(app):
     app.expect("HAS_APP", "false")
 
 
+def test_claims_expire_after_a_run_by_hand_too(pool):
+    pool.write("/etc/nodeagent/conf.d/test.toml", "[agent]\nexpire_after = 3")
+    assert "its claims will be withdrawn" in pool.run("timeout 8 nodeagent run").stderr
+    pool.expect('HAS_PYTHON3 =?= undefined && OSG_OS_NAME == "DEBIAN"')
+
+
 @pytest.mark.parametrize("how", ["stop", "crash loop", "hang", "broken config"])
 def test_claims_expire_when_the_agent_stays_down(pool, how):
     folder = "/etc/systemd/system/nodeagent.service.d"
