@@ -29,7 +29,7 @@ clean:
 	rm -rf .venv* build dist *.egg-info
 
 $(VENV)/has-nodeagent: pyproject.toml
-	$(PYTHON) -m venv $(VENV)
+	$(PYTHON) -m venv --clear $(VENV)
 	$(BIN)/pip install --quiet 'pip>=23'
 	$(BIN)/pip install --quiet --editable .
 	touch $@

@@ -152,7 +152,7 @@ def beside_the_daemon(agent, size, rounds):
         "14" * (size == "small"),
     )
     exporter.kill()
-    if size != "small":
+    if size == "large":
         before = cpu_seconds(daemon.pid)
         time.sleep(300)
         row(
