@@ -114,12 +114,10 @@ class Daemon:
         return self
 
     def is_ready(self):
+        """Whether this run has read every target and published."""
         state = self.state
-        return (
-            state.get("pid") == self.process.pid
-            and state["outputs"]
-            and state["alive"] > self.started
-        )
+        is_this_run = state.get("pid") == self.process.pid and state["alive"] > self.started
+        return is_this_run and {each["status"] for each in state["outputs"].values()} & {"unused"}
 
     def stop(self):
         if self.process and self.process.poll() is None:
