@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, Optional
 from nodeagent import files
 from nodeagent.files import Places
 from nodeagent.model import OFFLINE_GPUS, Settings, Values
+from nodeagent.policy import Memory
 from nodeagent.processes import exists
 
 FORMAT = 1
@@ -77,7 +78,7 @@ def expired(state: State) -> State:
     kept = {*state.lasting, OFFLINE_GPUS}  # a failed card stays out of service
     advert = {name: value for name, value in state.advert.items() if name in kept}
     gone = dict.fromkeys(state.advert.keys() - kept, "withdrawn, because the agent is down")
-    policy = state.policy and [advert, state.policy[1], {}, *state.policy[3:]]
+    policy = state.policy and list(Memory(*state.policy)._replace(advert=advert, waiting={}))
     readings = {
         key: {**reading, "values": {n: v for n, v in reading["values"].items() if n in kept}}
         for key, reading in state.readings.items()

@@ -63,16 +63,16 @@ def deliver(name: str, work: Callable[..., Receipt], *args: Any) -> Receipt:
         return Receipt(FAILED, str(problem))
 
 
-def publish(advert: State, places: Places) -> bool:
-    """Send it to every output once, and store it. False if one of them failed."""
+def publish(state: State, places: Places) -> bool:
+    """Send the advert to every output once, and store the state. False if an output failed."""
     from nodeagent.outputs.publishers import enabled
 
     outputs: dict[str, Settings] = {}
-    done = advert._replace(pid=0, outputs=outputs)
-    for name, publisher in enabled(advert.publishing).items():
-        receipt = deliver(name, publisher.publish, advert.publishing, places, done, None)
+    done = state._replace(pid=0, outputs=outputs)
+    for name, publisher in enabled(state.publishing).items():
+        receipt = deliver(name, publisher.publish, state.publishing, places, done, None)
         outputs[name] = receipt.summary(
-            advert.outputs.get(name, {}).get("updates", 0) + receipt.updates
+            state.outputs.get(name, {}).get("updates", 0) + receipt.updates
         )
         print(printable(f"{name}: {receipt.detail}"), flush=True)
     files.write(places.state, encode(done))

@@ -36,9 +36,8 @@ class Schedule:
             if target.probe.once:
                 return
         interval = target.settings["interval"]
-        if (
-            key == "cvmfs:"
-        ):  # mount events tell of new repositories; this is for the client's config
+        # Mount events tell of new repositories; this reading is only for the client's config.
+        if key == "cvmfs:":
             interval = max(interval, self.survey.config["agent"]["interval"])
         wait = until_next(interval, time.monotonic(), self.jitter)
         if reading.unsure:
