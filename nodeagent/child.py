@@ -10,7 +10,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any, NamedTuple, NoReturn, Optional
 
-from nodeagent.model import FAILED, OK, Problem, Settings
+from nodeagent.model import FAILED, OK, Overloaded, Problem, Settings
 
 RESULT_PIPE = 3  # the one descriptor that a child keeps
 HANDLED_SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP, signal.SIGUSR1, signal.SIGCHLD)
@@ -74,7 +74,8 @@ def _attempt(work: Callable[[], Any]) -> Outcome:
     try:
         return Outcome(OK, "", work())
     except Problem as problem:
-        return Outcome(FAILED, str(problem), problem.exit_code)
+        is_unsure = isinstance(problem, Overloaded)
+        return Outcome(FAILED, str(problem), problem.exit_code, unsure=is_unsure)
     except MemoryError:
         return Outcome(FAILED, "out of memory", unsure=True)
     except Exception as error:

@@ -188,7 +188,7 @@ class Children:
         self._finish(child, Outcome(FAILED, f"crashed with {ending(code)}", unsure=killed))
 
     def _time_out(self, child: Child) -> None:
-        starved = processes.seconds_without_cpu(child.pid) > child.task.timeout / 2
+        starved = processes.was_starved(child.pid, child.task.timeout)
         detail = f"no answer in {child.task.timeout:g}s" + (": the node is overloaded" * starved)
         self._finish(child, Outcome(TIMEOUT, detail, unsure=starved))
 

@@ -34,6 +34,10 @@ class BadInput(Problem):
     exit_code = 2
 
 
+class Overloaded(Problem):
+    """The node is short of processes, memory or CPU, which says nothing of a probe's subject."""
+
+
 class Attribute(NamedTuple):
     name: str
     type: str

@@ -67,9 +67,9 @@ def find_batch_daemon(
     return min(others, key=lambda found: names.index(found[1]), default=None)
 
 
-def seconds_without_cpu(pid: int) -> float:
-    """How long a process and its children were ready to run and got no processor."""
+def was_starved(pid: int, timeout: float) -> bool:
+    """Whether a process and its children waited for a processor for half of their time."""
     host = Host()
     family = [str(pid), *host.text(f"/proc/{pid}/task/{pid}/children").split()]
     waits = (host.text(f"/proc/{member}/schedstat").split()[1:2] for member in family)
-    return sum(int(wait[0]) for wait in waits if wait) / 1e9
+    return sum(int(wait[0]) for wait in waits if wait) / 1e9 > timeout / 2

@@ -1,5 +1,6 @@
 """Run a program with no shell. Only children call this: starting a program can block for good."""
 
+import errno
 import os
 import select
 import signal
@@ -7,7 +8,8 @@ import time
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from nodeagent.model import Problem
+from nodeagent.model import Overloaded, Problem
+from nodeagent.processes import was_starved
 
 SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 
@@ -48,13 +50,17 @@ def run(
             file_actions=[(os.POSIX_SPAWN_DUP2, out_end, 1), (os.POSIX_SPAWN_DUP2, err_end, 2)],
             setsigdef=(signal.SIGPIPE, signal.SIGXFSZ),
         )
+    except OSError as error:
+        if error.errno in (errno.EAGAIN, errno.ENOMEM):
+            raise Overloaded(f"cannot start a process: {error.strerror}") from None
+        raise
     finally:
         os.close(out_end)
         os.close(err_end)
     deadline = time.monotonic() + timeout
     output = {out: bytearray(), err: bytearray()}
     pipes = [out, err]
-    cut_short, exited, status = "", 0, 0
+    cut_short, is_starved, exited, status = "", False, 0, 0
     while pipes and not cut_short:
         ready = select.select(pipes, [], [], 0 if exited else 0.05)[0]
         for pipe in ready:
@@ -65,7 +71,7 @@ def run(
         if len(output[out]) + len(output[err]) > limit:
             cut_short = f"printed more than {limit // 1024} KiB"
         elif time.monotonic() > deadline:
-            cut_short = f"gave no answer in {timeout:g}s"
+            cut_short, is_starved = f"gave no answer in {timeout:g}s", was_starved(pid, timeout)
         elif not ready:
             if exited:
                 break
@@ -76,8 +82,13 @@ def run(
         if cut_short:
             os.kill(pid, signal.SIGKILL)
         status = os.waitpid(pid, 0)[1]
+    code = os.waitstatus_to_exitcode(status)
+    if is_starved:
+        raise Overloaded(f"{argv[0]} {cut_short}: the node is overloaded")
+    if code == -signal.SIGKILL and not cut_short:
+        raise Overloaded(f"{argv[0]} was killed, perhaps for lack of memory")
     texts = (data[:limit].decode(errors="replace") for data in output.values())
-    return Result(os.waitstatus_to_exitcode(status), next(texts), next(texts), cut_short)
+    return Result(code, next(texts), next(texts), cut_short)
 
 
 def find_tool(name: str) -> str:

@@ -129,7 +129,7 @@ def settle(target: Target, outcome: Outcome, last: Optional[Reading]) -> Reading
     reading = Reading(outcome.status, outcome.detail, unsure=outcome.unsure)
     if outcome.status == OK:
         reading = Reading(*outcome.answer)
-    if outcome.status != OK or reading.unsure:
+    else:
         values = target.probe.denial(target, last.memo) or dict.fromkeys(target.attributes())
         if reading.unsure and not last.unsure:
             values = last.values

@@ -8,7 +8,7 @@ from functools import partial
 
 import pytest
 
-from nodeagent import children
+from nodeagent import children, programs
 from nodeagent.child import Task
 from nodeagent.daemon.watches import ProcessWatches
 from nodeagent.loop import Loop
@@ -36,7 +36,8 @@ def test_a_child_that_sleeps_is_at_fault():
     assert (outcome.status, outcome.unsure) == ("timeout", False)
 
 
-def test_a_child_that_gets_no_processor_could_not_tell():
+@pytest.mark.parametrize("runs_a_program", [False, True])
+def test_a_child_that_gets_no_processor_could_not_tell(runs_a_program):
     core = {min(os.sched_getaffinity(0))}
     spin = [sys.executable, "-c", "while True: pass"]
     rivals = [
@@ -45,16 +46,19 @@ def test_a_child_that_gets_no_processor_could_not_tell():
 
     def work():
         os.sched_setaffinity(0, core)
+        if runs_a_program:  # under a deadline of its own, as a container is
+            return programs.run(spin, {}, timeout=2)
         while True:
             pass
 
     try:
-        outcome = outcome_of(work, timeout=2)
+        outcome = outcome_of(work, timeout=20 if runs_a_program else 2)
     finally:
         for rival in rivals:
             rival.kill()
             rival.wait()
-    assert (outcome.status, outcome.unsure) == ("timeout", True)
+    assert outcome.unsure
+    assert outcome.detail.endswith("no answer in 2s: the node is overloaded")
 
 
 def test_a_failed_fork_could_not_tell_and_leaks_nothing(monkeypatch):

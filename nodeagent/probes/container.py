@@ -2,6 +2,7 @@
 
 import os
 import re
+from contextlib import ExitStack
 from functools import partial
 from typing import Any, Optional
 
@@ -89,15 +90,13 @@ def start_container(runtime: str, image: str, timeout: float) -> str:
     else:
         options += ["--bind", ",".join(f"/{name}" for name in ["usr", *links]), scratch]
     folders += [f"{scratch}/{name}" for name in links]
-    for folder in folders:
-        os.mkdir(folder, 0o755)
-    try:
+    with ExitStack() as cleanup:
+        for folder in folders:
+            os.mkdir(folder, 0o755)
+            cleanup.callback(os.rmdir, folder)
         result = programs.run(
             [runtime, "--silent", "exec", *options, "/bin/true"], env, timeout=timeout
         )
-    finally:
-        for folder in reversed(folders):
-            os.rmdir(folder)
     if result.code == 0 or (not image and re.search(IMAGE_POLICY, result.err)):
         return ""
     return result.complaint().replace(scratch, "IMAGE")

@@ -39,7 +39,7 @@ def read(host: Host, target: Target, memo: Any) -> Reading:
         result = programs.run(argv, {"PATH": programs.SYSTEM_PATH}, limit=256 * 1024)
     except OSError as error:
         reason = f"cannot run {error.filename or argv[0]}: {error.strerror}"
-        return Reading(FAILED, reason, nothing, unsure=isinstance(error, BlockingIOError))
+        return Reading(FAILED, reason, nothing)
 
     values, ignored = parse(result.out, target.settings["provides"])
     if result.code or result.cut_short:

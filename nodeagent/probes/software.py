@@ -98,8 +98,6 @@ def read(host: Host, target: Target, memo: Any) -> Reading:
     try:
         return read_entry(host, target, memo)
     except OSError as error:
-        if isinstance(error, BlockingIOError):  # no process could be started
-            return Reading(FAILED, f"cannot start a process: {error.strerror}", unsure=True)
         return Reading(
             FAILED, f"{error.filename or target.name}: {error.strerror}", deny_flags(target, memo)
         )
