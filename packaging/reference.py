@@ -44,6 +44,7 @@ takes ClassAd expressions as strings. See [site-knowledge.md](site-knowledge.md)
 | output of a version command; of a site probe | 64 KiB; 256 KiB |
 | NVIDIA cards | 64 |
 | overrides | 200 |
+| the daemon's state (`state.json`) | 32 MiB; past it `/metrics` answers 503 |
 | metrics clients | 256 at once, 10 s and 8 KiB of request each |
 """
 METRICS_TEXT = """

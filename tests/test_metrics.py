@@ -9,7 +9,12 @@ from urllib.parse import quote
 
 import pytest
 
+from nodeagent.children import Children
+from nodeagent.daemon import board
+from nodeagent.daemon.scrapes import Page, respond
+from nodeagent.files import boot_id
 from nodeagent.outputs.prometheus import METRICS, PREFIX
+from nodeagent.state import State
 from tests.support import PROJECT, QUIET, eventually, fetch, free_port, tool
 
 ODD = '[attributes]\nOdd = "a\\"b\\\\c\\nd\\u001b"\nFloor = 3\nHuge = 1' + "0" * 400
@@ -90,6 +95,18 @@ def test_a_port_that_is_taken_does_not_stop_the_advert(daemon):
         assert daemon.start().state["advert"]
         eventually(lambda: "cannot listen" in daemon.log)
     assert eventually(lambda: fetch(daemon.url))
+
+
+def test_a_state_past_the_limit_is_not_answered_with_an_old_page(tmp_path, capfd):
+    posting = board.Board(str(tmp_path / "state.json"), Children())
+    page, small = Page(posting._memory), State(advert={"Floor": 3}, boot=boot_id())
+    posting.post(small)
+    assert b"Floor" in page.current()
+    posting.post(small._replace(config_error="x" * board.MAX_STATE_BYTES))
+    assert respond(b"GET /metrics HTTP/1.1", page.current).startswith(b"HTTP/1.1 503")
+    assert "over 32 MiB" in capfd.readouterr().err
+    posting.post(small)
+    assert b"Floor" in page.current()
 
 
 def test_alert_rules():

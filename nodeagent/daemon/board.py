@@ -28,6 +28,10 @@ class Board:
         data = encode(state)
         if len(data) <= MAX_STATE_BYTES:
             self._memory[: len(data)] = data
+            self._complain("scrapes", "")
+        else:
+            self._memory[0] = 0  # no page is better than an old one
+            self._complain("scrapes", f"refused: the state is over {MAX_STATE_BYTES >> 20} MiB")
         try:
             files.write(self.path, data)
             self._complain("state", "")

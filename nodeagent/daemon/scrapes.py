@@ -47,9 +47,11 @@ class Page:
         self._head = self._body = b""
 
     def current(self) -> bytes:
+        if not self._memory[0]:
+            return b""
         # The head holds a checksum, which also catches a state that is half written.
         for _ in range(3):
-            if self._memory[:64] == self._head or not self._memory[0]:
+            if self._memory[:64] == self._head:
                 break
             data = self._memory[: self._memory.find(b"\n", 0) + 1]
             if found := state.decode(data):
