@@ -61,3 +61,10 @@ def compose(
         reasons[name] = f"overridden: {override['reason']}"
     derived.add(config, advert, reasons)
     return {name: advert[name] for name in sorted(advert, key=str.lower)}, reasons
+
+
+def as_found(survey: Survey) -> Facts:
+    """The facts with what derives from them, and with no policy or override."""
+    facts = gather(survey)
+    advert, reasons = compose(survey.config, facts.values, facts.reasons, {})
+    return facts._replace(values=advert, reasons=reasons)

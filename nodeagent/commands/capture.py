@@ -7,7 +7,7 @@ import tarfile
 from argparse import Namespace
 from collections.abc import Callable
 
-from nodeagent.advert import compose, gather
+from nodeagent.advert import as_found
 from nodeagent.commands.shared import survey_aloud
 from nodeagent.config import DEFAULT_FILE, load
 from nodeagent.host import ANSWERS
@@ -36,10 +36,9 @@ def main(arguments: Namespace) -> int:
             if entry[1] or path not in files:
                 files[path] = entry
         answers.update((reading.trace or {}).get("answers", {}))
-    facts = gather(survey)
     texts = {
         ANSWERS: json.dumps(answers, indent=1, sort_keys=True),
-        "/expected.json": json.dumps(compose(config, facts.values, facts.reasons, {})[0], indent=1),
+        "/expected.json": json.dumps(as_found(survey).values, indent=1),
         DEFAULT_FILE: probe_settings(config),
         "/proc/sys/kernel/osrelease": os.uname().release,
         "/proc/sys/kernel/arch": os.uname().machine,

@@ -2,7 +2,7 @@ from argparse import Namespace
 from collections.abc import Callable, Iterator
 
 from nodeagent import doctor
-from nodeagent.advert import compose, gather
+from nodeagent.advert import as_found
 from nodeagent.commands.shared import call_aloud, survey_aloud
 from nodeagent.config import load
 from nodeagent.doctor import Finding, Patient, environment, hardware, memlock, publishing
@@ -27,10 +27,7 @@ LEVELS = (doctor.OK, doctor.NOTE, doctor.ERROR)
 def main(arguments: Namespace) -> int:
     config, host = load(arguments.config), Host()
     survey = survey_aloud(config, host)
-    facts = gather(survey)
-    patient = Patient(
-        config, host, survey.readings, compose(config, facts.values, facts.reasons, {})[0]
-    )
+    patient = Patient(config, host, survey.readings, as_found(survey).values)
     findings = [each for name, check in CHECKS.items() for each in examine(name, check, patient)]
     findings.sort(key=lambda finding: LEVELS.index(finding.level))
     if arguments.format == "json":

@@ -2,7 +2,7 @@ import os
 from argparse import Namespace
 
 from nodeagent import classad
-from nodeagent.advert import compose, gather
+from nodeagent.advert import as_found
 from nodeagent.catalog import FIXED_TABLES, declared
 from nodeagent.commands.shared import survey_aloud, warn_of
 from nodeagent.config import load
@@ -22,8 +22,8 @@ def main(arguments: Namespace) -> int:
     if arguments.probes:
         keep_only(config, [name.lower() for name in arguments.probes])
     survey = survey_aloud(config, host)
-    facts = gather(survey)
-    advert, reasons = compose(config, facts.values, facts.reasons, {})
+    facts = as_found(survey)
+    advert, reasons = facts.values, facts.reasons
     if arguments.probes:  # it depends on probes that may not have run
         advert.pop("MPI_READY", None)
         reasons.pop("MPI_READY", None)
