@@ -6,12 +6,12 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any, Optional
 
-from nodeagent.child import SLOW, Outcome, Task, drop_root, yield_to_jobs
-from nodeagent.children import Children
-from nodeagent.host import Host
 from nodeagent.model import FAILED, OK, Config, Reading
 from nodeagent.probes import configured_targets, target_of
 from nodeagent.probes.base import Target
+from nodeagent.runtime.child import SLOW, Outcome, Task, drop_root, yield_to_jobs
+from nodeagent.runtime.supervisor import Children
+from nodeagent.system.host import Host
 from nodeagent.text import shorten
 
 # So many readings start together; the next wave follows when they are done, or slow.

@@ -4,10 +4,10 @@ import json
 from collections.abc import Iterable
 from pathlib import Path
 
-from nodeagent import derived
+from nodeagent.advert import health as derived
+from nodeagent.config.schema import SCHEDULE, TABLES
 from nodeagent.outputs.prometheus import METRICS, PREFIX
 from nodeagent.probes import PROBES
-from nodeagent.schema import SCHEDULE, TABLES
 from nodeagent.settings import Setting
 
 DOCS = Path(__file__).resolve().parent.parent / "docs"

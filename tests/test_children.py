@@ -8,10 +8,11 @@ from functools import partial
 
 import pytest
 
-from nodeagent import children, programs
-from nodeagent.child import Task
-from nodeagent.daemon.watches import ProcessWatches
-from nodeagent.loop import Loop
+from nodeagent.daemon.events import ProcessWatches
+from nodeagent.runtime import supervisor as children
+from nodeagent.runtime.child import Task
+from nodeagent.runtime.loop import Loop
+from nodeagent.system import programs
 
 
 def outcome_of(work, timeout=20):

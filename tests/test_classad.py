@@ -4,8 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from nodeagent import classad, clauses
-from nodeagent.outputs import fragment
+from nodeagent.htcondor import classad, clauses, fragment
 from tests.support import corpus
 
 

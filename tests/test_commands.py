@@ -8,7 +8,7 @@ import pytest
 
 from nodeagent import __version__
 from nodeagent.commands.capture import anonymiser
-from nodeagent.recording import RecordingHost, needed_lines
+from nodeagent.system.recording import RecordingHost, needed_lines
 from tests.fakes.nodes import lay_out
 from tests.support import NODEAGENT, PROJECT, Probed, nodeagent
 

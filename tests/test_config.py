@@ -2,9 +2,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from nodeagent.config import load
+from nodeagent.config.load import load
+from nodeagent.config.schema import TABLES
 from nodeagent.model import BadInput
-from nodeagent.schema import TABLES
 from nodeagent.settings import duration
 from tests.fakes.nodes import lay_out
 from tests.support import nodeagent

@@ -2,9 +2,9 @@ import json
 
 import pytest
 
-from nodeagent.config import load
-from nodeagent.host import Host
+from nodeagent.config.load import load
 from nodeagent.probes import cpu, os_release, target_of
+from nodeagent.system.host import Host
 from tests.fakes.nodes import V1, V2, V3, V4, cpus, lay_out
 from tests.support import Probed, corpus
 

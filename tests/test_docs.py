@@ -4,7 +4,7 @@ import runpy
 import pytest
 
 from nodeagent.cli import COMMANDS
-from nodeagent.config import load
+from nodeagent.config.load import load
 from tests.support import PROJECT, nodeagent
 
 PAGES = [PROJECT / "README.md", PROJECT / "CHANGELOG.md", *sorted((PROJECT / "docs").glob("*.md"))]

@@ -4,11 +4,11 @@ import json
 
 import pytest
 
-from nodeagent.advert import gather
-from nodeagent.config import load
+from nodeagent.advert.compose import gather
+from nodeagent.config.load import load
 from nodeagent.doctor import Patient, environment, hardware, memlock
-from nodeagent.host import Host
 from nodeagent.survey import survey_once
+from nodeagent.system.host import Host
 from tests.fakes.nodes import lay_out, pci, process, rdma_port
 from tests.support import QUIET
 

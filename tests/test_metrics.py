@@ -9,12 +9,12 @@ from urllib.parse import quote
 
 import pytest
 
-from nodeagent.children import Children
-from nodeagent.daemon import board
-from nodeagent.daemon.scrapes import Page, respond
-from nodeagent.files import boot_id
+from nodeagent.advert.state import State
+from nodeagent.daemon import store as board
+from nodeagent.daemon.metrics_server import Page, respond
 from nodeagent.outputs.prometheus import METRICS, PREFIX
-from nodeagent.state import State
+from nodeagent.runtime.supervisor import Children
+from nodeagent.system.files import boot_id
 from tests.support import PROJECT, QUIET, eventually, fetch, free_port, tool
 
 ODD = '[attributes]\nOdd = "a\\"b\\\\c\\nd\\u001b"\nFloor = 3\nHuge = 1' + "0" * 400

@@ -2,12 +2,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from nodeagent.child import Outcome
-from nodeagent.ledger import jitter_of
+from nodeagent.advert.history import jitter_of
+from nodeagent.advert.policy import Memory, Rules, step, until_next
 from nodeagent.model import Reading
-from nodeagent.policy import Memory, Rules, step, until_next
 from nodeagent.probes import cvmfs
 from nodeagent.probes.base import Target
+from nodeagent.runtime.child import Outcome
 from nodeagent.survey import settle
 from tests.fakes.clock import GAP, RESTORE, play
 

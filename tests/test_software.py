@@ -2,7 +2,7 @@ import os
 
 import pytest
 
-from nodeagent.probes.versions import parse_version
+from nodeagent.probes.software.versions import parse_version
 from tests.fakes.nodes import lay_out
 from tests.support import Probed, eventually
 

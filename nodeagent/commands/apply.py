@@ -1,12 +1,14 @@
 import time
 from argparse import Namespace
 
-from nodeagent import files, ledger, overrides, state
+from nodeagent.advert import history as ledger
+from nodeagent.advert import overrides, state
 from nodeagent.commands.shared import become_the_agent, call_aloud, publish, survey_aloud, warn_of
-from nodeagent.host import Host
-from nodeagent.outputs import fragment
+from nodeagent.config.validate import load_checked
+from nodeagent.htcondor import fragment
+from nodeagent.system import files
+from nodeagent.system.host import Host
 from nodeagent.text import printable
-from nodeagent.vetting import load_checked
 
 
 def main(arguments: Namespace) -> int:

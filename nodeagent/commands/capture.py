@@ -7,13 +7,13 @@ import tarfile
 from argparse import Namespace
 from collections.abc import Callable
 
-from nodeagent.advert import as_found
+from nodeagent.advert.compose import as_found
 from nodeagent.commands.shared import survey_aloud
-from nodeagent.config import DEFAULT_FILE, load
-from nodeagent.host import ANSWERS
+from nodeagent.config.load import DEFAULT_FILE, load
 from nodeagent.model import BadInput, Config, Settings
 from nodeagent.probes import PROBES, site
-from nodeagent.recording import RecordingHost
+from nodeagent.system.host import ANSWERS
+from nodeagent.system.recording import RecordingHost
 from nodeagent.text import printable
 
 UUID = r"[0-9a-fA-F]{8}(?:-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}"

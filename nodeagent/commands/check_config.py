@@ -1,16 +1,16 @@
 from argparse import Namespace
 
-from nodeagent import vetting
-from nodeagent.config import load
+from nodeagent.commands import terminal as report
+from nodeagent.config import validate as vetting
+from nodeagent.config.load import load
 from nodeagent.model import BadInput
-from nodeagent.outputs import report
 
 
 def main(arguments: Namespace) -> int:
     try:
         config = load(arguments.config)
         if config["expressions"]:
-            from nodeagent.children import Children
+            from nodeagent.runtime.supervisor import Children
 
             Children().call("HTCondor's tools", lambda: vetting.check_expressions(config), 60)
     except BadInput as problem:

@@ -2,13 +2,13 @@ from argparse import Namespace
 from collections.abc import Callable, Iterator
 
 from nodeagent import doctor
-from nodeagent.advert import as_found
+from nodeagent.advert.compose import as_found
+from nodeagent.commands import terminal as report
 from nodeagent.commands.shared import call_aloud, survey_aloud
-from nodeagent.config import load
+from nodeagent.config.load import load
 from nodeagent.doctor import Finding, Patient, environment, hardware, memlock, publishing
-from nodeagent.host import Host
 from nodeagent.model import Problem
-from nodeagent.outputs import report
+from nodeagent.system.host import Host
 
 Check = Callable[[Patient], Iterator[Finding]]
 CHECKS: dict[str, Check] = {

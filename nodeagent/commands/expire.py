@@ -6,12 +6,13 @@ import time
 from argparse import Namespace
 from typing import Optional
 
-from nodeagent import files, state
+from nodeagent.advert import state
 from nodeagent.commands.shared import publish
-from nodeagent.config import load
-from nodeagent.files import Places
-from nodeagent.host import Host
+from nodeagent.config.load import load
 from nodeagent.outputs import publishers
+from nodeagent.system import files
+from nodeagent.system.files import Places
+from nodeagent.system.host import Host
 from nodeagent.text import log
 
 

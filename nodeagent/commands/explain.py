@@ -2,10 +2,12 @@ import time
 from argparse import Namespace
 from typing import Optional
 
-from nodeagent import classad, files, state
+from nodeagent.advert import state
+from nodeagent.advert.state import State
+from nodeagent.commands import terminal as report
+from nodeagent.htcondor import classad
 from nodeagent.model import Problem, Value
-from nodeagent.outputs import report
-from nodeagent.state import State
+from nodeagent.system import files
 from nodeagent.text import label, show, suggestion
 
 
@@ -56,10 +58,10 @@ def main(arguments: Namespace) -> int:
 
 
 def probe_now(config_path: Optional[str]) -> State:
-    from nodeagent import ledger
+    from nodeagent.advert import history as ledger
     from nodeagent.commands.shared import survey_aloud
-    from nodeagent.config import load
-    from nodeagent.host import Host
+    from nodeagent.config.load import load
+    from nodeagent.system.host import Host
 
     survey = survey_aloud(load(config_path), Host())
     now = ledger.at_once(State(), survey, {})

@@ -5,11 +5,12 @@ import os
 import time
 from argparse import Namespace
 
-from nodeagent import files, state
-from nodeagent.catalog import declared
-from nodeagent.config import load
+from nodeagent.advert import state
+from nodeagent.advert.catalog import declared
+from nodeagent.config.load import load
 from nodeagent.model import Config, Problem
 from nodeagent.outputs import lsf, pbs
+from nodeagent.system import files
 from nodeagent.text import log
 
 

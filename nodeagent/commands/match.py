@@ -2,11 +2,15 @@ import os
 import tempfile
 from argparse import Namespace
 
-from nodeagent import condor, config, files, matchmaking, state
-from nodeagent.child import drop_root
+from nodeagent.advert import state
+from nodeagent.commands import terminal as report
 from nodeagent.commands.shared import call_aloud
+from nodeagent.config import load as config
+from nodeagent.htcondor import matching as matchmaking
+from nodeagent.htcondor import tools as condor
 from nodeagent.model import BadInput, Problem, Settings
-from nodeagent.outputs import report
+from nodeagent.runtime.child import drop_root
+from nodeagent.system import files
 from nodeagent.text import nearest, printable, shorten
 
 

@@ -3,14 +3,16 @@ import signal
 from argparse import Namespace
 from typing import Optional
 
-from nodeagent import catalog, classad, files, overrides, state
-from nodeagent.catalog import declared
-from nodeagent.config import load
-from nodeagent.files import Places
+from nodeagent.advert import catalog, overrides, state
+from nodeagent.advert.catalog import declared
+from nodeagent.commands import terminal as report
+from nodeagent.config.load import load
+from nodeagent.htcondor import classad
+from nodeagent.htcondor.reserved import is_reserved
 from nodeagent.model import OFFLINE_GPUS, BadInput, Config, Problem, Value, type_of
-from nodeagent.names import is_reserved
-from nodeagent.outputs import report
 from nodeagent.settings import attribute_name, period
+from nodeagent.system import files
+from nodeagent.system.files import Places
 from nodeagent.text import log, shorten, show, suggestion
 
 MAX_OVERRIDES = 200

@@ -1,16 +1,16 @@
 import os
 from argparse import Namespace
 
-from nodeagent import classad
-from nodeagent.advert import as_found
-from nodeagent.catalog import FIXED_TABLES, declared
+from nodeagent.advert.catalog import FIXED_TABLES, declared
+from nodeagent.advert.compose import as_found
+from nodeagent.commands import terminal as report
 from nodeagent.commands.shared import survey_aloud, warn_of
-from nodeagent.config import load
-from nodeagent.host import Host
+from nodeagent.config.load import load
+from nodeagent.htcondor import classad
 from nodeagent.model import OK, BadInput, Config, Values
-from nodeagent.outputs import report
 from nodeagent.probes import PROBES
 from nodeagent.survey import Survey
+from nodeagent.system.host import Host
 from nodeagent.text import label, show, suggestion
 
 
@@ -67,10 +67,11 @@ def for_scheduler(form: str, advert: Values, survey: Survey) -> list[str]:
     if form == "classad":
         return [f"{name} = {value}" for name, value in classad.quote_all(advert)[0].items()]
     if form == "config":
-        from nodeagent.outputs import fragment
+        from nodeagent.htcondor import fragment
 
         return [fragment.render(advert).text.removesuffix("\n")]
-    from nodeagent.outputs import lsf, pbs, resources, slurm
+    from nodeagent.outputs import lsf, pbs, slurm
+    from nodeagent.outputs import names as resources
 
     known = declared(survey.config, survey.targets)
     if form == "slurm":

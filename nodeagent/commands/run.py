@@ -3,13 +3,13 @@ import os
 import sys
 from argparse import Namespace
 
-from nodeagent import files
-from nodeagent.children import Children
 from nodeagent.commands.shared import become_the_agent
+from nodeagent.config.validate import load_checked
 from nodeagent.daemon.agent import Agent
 from nodeagent.outputs import UNUSED
+from nodeagent.runtime.supervisor import Children
+from nodeagent.system import files
 from nodeagent.text import log, span
-from nodeagent.vetting import load_checked
 
 
 def main(arguments: Namespace) -> int:

@@ -6,14 +6,15 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from nodeagent import files
-from nodeagent.children import Children
-from nodeagent.files import Places
-from nodeagent.host import Host
+from nodeagent.advert.state import State, encode
+from nodeagent.commands import terminal as report
 from nodeagent.model import Config, Problem, Settings
-from nodeagent.outputs import FAILED, Receipt, report
-from nodeagent.state import State, encode
+from nodeagent.outputs import FAILED, Receipt
+from nodeagent.runtime.supervisor import Children
 from nodeagent.survey import Survey, survey_once
+from nodeagent.system import files
+from nodeagent.system.files import Places
+from nodeagent.system.host import Host
 from nodeagent.text import label, log, printable
 
 

@@ -3,10 +3,12 @@
 import time
 from argparse import Namespace
 
-from nodeagent import files, state
+from nodeagent.advert import state
+from nodeagent.advert.state import State
+from nodeagent.commands import terminal as report
 from nodeagent.model import ABSENT, OK, STUCK, TIMEOUT
-from nodeagent.outputs import FAILED, WAITING, report
-from nodeagent.state import State
+from nodeagent.outputs import FAILED, WAITING
+from nodeagent.system import files
 from nodeagent.text import label, printable, show, span
 
 LEVELS = GOOD, WARNING, CRITICAL, UNKNOWN = "OK", "WARNING", "CRITICAL", "UNKNOWN"

@@ -1,10 +1,11 @@
 from argparse import Namespace
 
-from nodeagent import files, state
+from nodeagent.advert import state
 from nodeagent.commands.shared import become_the_agent, deliver
-from nodeagent.config import load
+from nodeagent.config.load import load
 from nodeagent.model import BadInput
 from nodeagent.outputs import FAILED, publishers
+from nodeagent.system import files
 from nodeagent.text import log, printable
 
 

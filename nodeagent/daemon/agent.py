@@ -5,19 +5,22 @@ import signal
 import time
 from typing import Any, Optional
 
-from nodeagent import files, ledger, overrides, state, vetting
-from nodeagent.child import Outcome, Task
-from nodeagent.children import Children
-from nodeagent.daemon.board import Board
-from nodeagent.daemon.dispatch import Dispatch
+from nodeagent.advert import history as ledger
+from nodeagent.advert import overrides, state
+from nodeagent.config import validate as vetting
+from nodeagent.daemon.events import ProcessWatches
+from nodeagent.daemon.publishing import Dispatch
 from nodeagent.daemon.schedule import Schedule
+from nodeagent.daemon.store import Board
 from nodeagent.daemon.systemd import Systemd
-from nodeagent.daemon.watches import ProcessWatches
-from nodeagent.files import Places
-from nodeagent.host import Host
 from nodeagent.model import OK, Config, Reading
 from nodeagent.probes.base import Target
+from nodeagent.runtime.child import Outcome, Task
+from nodeagent.runtime.supervisor import Children
 from nodeagent.survey import Survey, probe_uid
+from nodeagent.system import files
+from nodeagent.system.files import Places
+from nodeagent.system.host import Host
 from nodeagent.text import log, show
 
 # First readings are awaited this long, so that they share one reconfig.

@@ -4,13 +4,13 @@ import time
 from collections.abc import Callable
 from typing import Any, Optional
 
-from nodeagent.child import Outcome, Task
-from nodeagent.children import Children
-from nodeagent.daemon.watches import ProcessWatches
+from nodeagent.advert.policy import until_next
+from nodeagent.daemon.events import ProcessWatches
 from nodeagent.model import OK, Settings
 from nodeagent.outputs import CONFIRMED, FAILED, WAITING, Receipt
 from nodeagent.outputs.publishers import TIMEOUT
-from nodeagent.policy import until_next
+from nodeagent.runtime.child import Outcome, Task
+from nodeagent.runtime.supervisor import Children
 from nodeagent.text import log
 
 LONGEST_BACK_OFF = 30

@@ -2,11 +2,11 @@
 
 import time
 
-from nodeagent.daemon.watches import MountWatch, ProcessWatches
-from nodeagent.loop import Loop
+from nodeagent.advert.policy import until_next
+from nodeagent.daemon.events import MountWatch, ProcessWatches
 from nodeagent.model import OK, Reading
-from nodeagent.policy import until_next
 from nodeagent.probes.base import Target
+from nodeagent.runtime.loop import Loop
 from nodeagent.survey import Survey
 
 RETRY_UNSURE_AFTER = 10

@@ -2,8 +2,8 @@
 
 from typing import NamedTuple
 
-from nodeagent.host import Host
 from nodeagent.model import Config, Reading, Values
+from nodeagent.system.host import Host
 
 OK, NOTE, ERROR = "ok", "note", "error"
 

@@ -4,10 +4,12 @@ import os
 from collections.abc import Iterator
 from typing import Optional
 
-from nodeagent import condor, programs
-from nodeagent.child import drop_root
 from nodeagent.doctor import NOTE, Finding, Patient
-from nodeagent.probes import configured_targets, modules, software
+from nodeagent.htcondor import tools as condor
+from nodeagent.probes import configured_targets, software
+from nodeagent.probes.software import modules
+from nodeagent.runtime.child import drop_root
+from nodeagent.system import programs
 
 # Profiles may print anything, so the answer is marked.
 LOGIN_SHELL = ["/bin/bash", "-lc", 'printf "\\0%s\\0%s\\0" "$PATH" "$MODULEPATH"']

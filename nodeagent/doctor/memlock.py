@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterator
 
 from nodeagent.doctor import ERROR, NOTE, OK, Finding, Patient
-from nodeagent.host import Host
-from nodeagent.programs import run_tool
+from nodeagent.system.host import Host
+from nodeagent.system.programs import run_tool
 
 SERVICES = {"condor_startd": "condor", "slurmd": "slurmd", "pbs_mom": "pbs", "sbatchd": "lsfd"}
 UNIT_FOLDERS = ("/usr/lib/systemd/system", "/run/systemd/system", "/etc/systemd/system")

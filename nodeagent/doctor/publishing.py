@@ -3,11 +3,15 @@
 import os
 from collections.abc import Iterator
 
-from nodeagent import condor, files, state
+from nodeagent.advert import state
 from nodeagent.doctor import ERROR, NOTE, OK, Finding, Patient
+from nodeagent.htcondor import fragment
+from nodeagent.htcondor import tools as condor
 from nodeagent.model import Problem
-from nodeagent.outputs import FAILED, fragment, resources, slurm
-from nodeagent.programs import run_tool
+from nodeagent.outputs import FAILED, slurm
+from nodeagent.outputs import names as resources
+from nodeagent.system import files
+from nodeagent.system.programs import run_tool
 
 
 def daemon(patient: Patient) -> Iterator[Finding]:

@@ -5,15 +5,17 @@ import os
 import time
 from typing import Any, Optional
 
-from nodeagent import classad, condor, files
-from nodeagent.files import Places
-from nodeagent.host import Host
+from nodeagent.advert.state import State
+from nodeagent.htcondor import classad, fragment
+from nodeagent.htcondor import tools as condor
+from nodeagent.htcondor.fragment import DIGEST, Fragment
 from nodeagent.model import Config, Problem, Settings, Value, Values, same
-from nodeagent.outputs import CONFIRMED, FAILED, UNUSED, WAITING, Receipt, fragment
-from nodeagent.outputs.fragment import DIGEST, Fragment
-from nodeagent.processes import find_batch_daemon, is_running
-from nodeagent.programs import run_tool
-from nodeagent.state import State
+from nodeagent.outputs import CONFIRMED, FAILED, UNUSED, WAITING, Receipt
+from nodeagent.system import files
+from nodeagent.system.files import Places
+from nodeagent.system.host import Host
+from nodeagent.system.processes import find_batch_daemon, is_running
+from nodeagent.system.programs import run_tool
 
 LOOK_FOR_STARTD_EVERY = 3
 TRUST_STOPPED_FOR = 60

@@ -5,7 +5,7 @@ from collections.abc import Collection
 from typing import Optional
 
 from nodeagent.model import Attribute, Values
-from nodeagent.outputs.resources import legal_name
+from nodeagent.outputs.names import legal_name
 
 INTERVAL = 15
 NUMERIC = ("boolean", "integer", "real", "any")

@@ -4,7 +4,7 @@ import re
 from typing import Union
 
 from nodeagent.model import Attribute, Values, type_of
-from nodeagent.outputs.resources import legal_name
+from nodeagent.outputs.names import legal_name
 
 TYPES = {"boolean": "boolean", "integer": "long", "real": "float", "string": "string"}
 BUILT_IN = """

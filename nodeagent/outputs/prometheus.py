@@ -4,12 +4,13 @@ import time
 from collections.abc import Iterator
 from typing import Any, Optional
 
-from nodeagent import __version__, files
-from nodeagent.files import Places
+from nodeagent import __version__
+from nodeagent.advert.state import State
 from nodeagent.model import STATUSES, Config, Metric
 from nodeagent.outputs import CONFIRMED, FAILED, UNUSED, Receipt
 from nodeagent.probes import PROBES
-from nodeagent.state import State
+from nodeagent.system import files
+from nodeagent.system.files import Places
 from nodeagent.text import printable, shorten
 
 PREFIX = "nodeagent_"

@@ -3,10 +3,10 @@
 from collections.abc import Callable
 from typing import NamedTuple, Optional
 
-from nodeagent.files import Places
+from nodeagent.advert.state import State
 from nodeagent.model import Config
 from nodeagent.outputs import Receipt, htcondor, prometheus, slurm
-from nodeagent.state import State
+from nodeagent.system.files import Places
 
 TIMEOUT = 90
 TEXTFILE = "textfile"

@@ -4,13 +4,13 @@ import json
 import re
 from typing import Optional
 
-from nodeagent import files
-from nodeagent.files import Places
+from nodeagent.advert.state import State
 from nodeagent.model import Config, Problem, Values
 from nodeagent.outputs import CONFIRMED, FAILED, UNUSED, Receipt
-from nodeagent.outputs.resources import node_name
-from nodeagent.programs import run_tool
-from nodeagent.state import State
+from nodeagent.outputs.names import node_name
+from nodeagent.system import files
+from nodeagent.system.files import Places
+from nodeagent.system.programs import run_tool
 
 FORMAT = 1
 LISTS = ("AvailableFeatures", "ActiveFeatures")

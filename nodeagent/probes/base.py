@@ -3,9 +3,9 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple, Optional
 
-from nodeagent.host import Host
 from nodeagent.model import Attribute, Found, Metric, Reading, Settings
 from nodeagent.settings import Setting
+from nodeagent.system.host import Host
 
 
 class Target(NamedTuple):

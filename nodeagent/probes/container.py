@@ -6,12 +6,13 @@ from contextlib import ExitStack
 from functools import partial
 from typing import Any, Optional
 
-from nodeagent import programs
-from nodeagent.host import Host
 from nodeagent.model import ABSENT, FAILED, OK, Attribute, Found, Reading, Settings
-from nodeagent.probes import software, versions
+from nodeagent.probes import software
 from nodeagent.probes.base import Probe, Target, deny_flags
+from nodeagent.probes.software import versions
 from nodeagent.settings import Setting, absolute_path, list_of, or_empty
+from nodeagent.system import programs
+from nodeagent.system.host import Host
 
 ATTRIBUTES = (
     Attribute(

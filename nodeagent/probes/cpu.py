@@ -3,10 +3,10 @@
 import os
 from typing import Any, Optional
 
-from nodeagent.host import Host
 from nodeagent.model import ABSENT, DIRECT, OK, Attribute, Found, Reading
 from nodeagent.probes.base import Probe, Target
 from nodeagent.settings import Setting, list_of, matching
+from nodeagent.system.host import Host
 
 ALWAYS = ("avx", "avx2", "avx512f")
 WHERE_PRESENT = """

@@ -5,11 +5,11 @@ import re
 import time
 from typing import Any, Optional
 
-from nodeagent import mounts
-from nodeagent.host import NOT_THERE, Host
 from nodeagent.model import ABSENT, FAILED, OK, REVISION, Attribute, Found, Metric, Reading
 from nodeagent.probes.base import Probe, Target, deny_flags, filled
 from nodeagent.settings import Setting, absolute_path, duration, list_of, matching, period
+from nodeagent.system import mounts
+from nodeagent.system.host import NOT_THERE, Host
 
 MAX_REPOSITORIES = 500
 REPOSITORY = r"[A-Za-z0-9][A-Za-z0-9_.-]{0,199}"

@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from nodeagent.host import Host
 from nodeagent.model import ABSENT, FAILED, OK, Attribute, Found, Metric, Reading
 from nodeagent.probes.base import Probe, Target, deny_flags
+from nodeagent.system.host import Host
 
 DEVICES = "/sys/class/infiniband"
 VERBS = "/sys/class/infiniband_verbs"

@@ -2,11 +2,11 @@
 
 from typing import Any, Optional
 
-from nodeagent.host import Host
 from nodeagent.model import ABSENT, DIRECT, OK, Attribute, Found, Metric, Reading
 from nodeagent.probes.base import Probe, Target
-from nodeagent.processes import BATCH_DAEMONS, find_batch_daemon
 from nodeagent.settings import Setting, matching
+from nodeagent.system.host import Host
+from nodeagent.system.processes import BATCH_DAEMONS, find_batch_daemon
 
 # The largest integer that survives a trip through JSON.
 UNLIMITED_KB = 2**53 - 1

@@ -3,9 +3,9 @@
 import re
 from typing import Any
 
-from nodeagent.host import Host
 from nodeagent.model import ABSENT, DIRECT, OK, Attribute, Found, Reading
 from nodeagent.probes.base import Probe, Target
+from nodeagent.system.host import Host
 
 FAMILIES = {
     "RHEL": "rhel centos rocky almalinux ol scientific cloudlinux springdale eurolinux virtuozzo",

@@ -5,11 +5,12 @@ import re
 import stat
 from typing import Any
 
-from nodeagent import classad, programs
-from nodeagent.host import Host
+from nodeagent.htcondor import classad
 from nodeagent.model import ABSENT, FAILED, OK, REMARK, Attribute, Found, Reading, Settings
 from nodeagent.probes.base import Probe, Target
 from nodeagent.settings import Setting, arguments, attribute_name, list_of
+from nodeagent.system import programs
+from nodeagent.system.host import Host
 from nodeagent.text import shorten
 
 PROVIDED = Attribute("<NAME>", "any", "Set by a site probe that lists it in `provides`.", REMARK)

@@ -1,7 +1,7 @@
 """The real policy, with its default settings, on a simulated clock."""
 
+from nodeagent.advert.policy import Memory, Rules, step
 from nodeagent.model import DIRECT, FAULTS, REMARK, REVISION
-from nodeagent.policy import Memory, Rules, step
 
 PACES = {"REV": REVISION, "LIMIT": DIRECT, "NOTE": REMARK, "OFFLINE": FAULTS}
 RESTORE, GAP = 300, 120

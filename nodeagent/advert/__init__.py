@@ -1,0 +1,1 @@
+"""From readings to the advert, and the record of how it changes."""

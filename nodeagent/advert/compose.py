@@ -1,0 +1,71 @@
+"""Readings to attributes, and attributes with overrides to the advert."""
+
+from typing import NamedTuple
+
+from nodeagent.advert import health as derived
+from nodeagent.advert.catalog import FIXED_TABLES
+from nodeagent.htcondor import classad
+from nodeagent.model import DIRECT, Config, Settings, Values
+from nodeagent.survey import Survey
+
+
+class Facts(NamedTuple):
+    values: Values
+    reasons: dict[str, str]  # also of attributes that are left out
+    paces: dict[str, str]
+    lasting: list[str]  # what stays true while the agent is down
+    refused: dict[str, str]  # values that would do harm, and so are left out
+
+
+def gather(survey: Survey) -> Facts:
+    facts = Facts({}, {}, {}, [], {})
+    for table in FIXED_TABLES:
+        for name, value in survey.config[table].items():
+            facts.values[name], facts.paces[name] = value, DIRECT
+            facts.reasons[name] = f"set under [{table}]"
+            facts.lasting.append(name)
+    spelling: dict[str, str] = {}
+    for key, target in survey.targets.items():
+        if key not in survey.readings:
+            continue
+        reading, declared = survey.readings[key], target.attributes()
+        for spelled, found in reading.values.items():
+            # Two repositories can come to one name. Then a no from either stands.
+            name = spelling.setdefault(spelled.upper(), spelled)
+            if facts.values.get(name) is False or (found is None and name in facts.reasons):
+                continue
+            facts.reasons[name] = reading.why.get(spelled, reading.reason)
+            facts.paces[name] = declared[spelled].pace
+            if found is not None:
+                facts.values[name] = found
+            if target.probe.lasting:
+                facts.lasting.append(name)
+    facts.refused.update(classad.quote_all(facts.values)[1])
+    for name, why in facts.refused.items():
+        del facts.values[name]
+        facts.reasons[name] = f"not published: {why}"
+    return facts
+
+
+def compose(
+    config: Config, values: Values, reasons: dict[str, str], overrides: dict[str, Settings]
+) -> tuple[Values, dict[str, str]]:
+    """The advert, sorted, and a reason for each name."""
+    advert, reasons = dict(values), dict(reasons)
+    known = (*(each.name for each in derived.ATTRIBUTES), *reasons, *values)
+    spelling = {name.upper(): name for name in known}
+    for written, override in overrides.items():
+        name = spelling.get(written.upper(), written)
+        advert.pop(name, None)
+        if override["value"] is not None:
+            advert[name] = override["value"]
+        reasons[name] = f"overridden: {override['reason']}"
+    derived.add(config, advert, reasons)
+    return {name: advert[name] for name in sorted(advert, key=str.lower)}, reasons
+
+
+def as_found(survey: Survey) -> Facts:
+    """The facts with what derives from them, and with no policy or override."""
+    facts = gather(survey)
+    advert, reasons = compose(survey.config, facts.values, facts.reasons, {})
+    return facts._replace(values=advert, reasons=reasons)

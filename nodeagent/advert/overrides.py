@@ -1,0 +1,52 @@
+"""Values that the admin has set by hand for a while, kept over a reboot."""
+
+import json
+import time
+
+from nodeagent.model import Problem, Settings
+from nodeagent.system import files
+from nodeagent.system.files import Places
+
+FORMAT = 1
+Overrides = dict[str, Settings]
+
+
+def path(places: Places) -> str:
+    return f"{places.kept}/overrides.json"
+
+
+def make(value: object, seconds: float, reason: str) -> Settings:
+    return {
+        "value": value,
+        "reason": reason,
+        "seconds": seconds,
+        "until": time.time() + seconds,
+        "boot": files.boot_id(),
+        "ends": time.monotonic() + seconds,
+    }
+
+
+def load(places: Places) -> Overrides:
+    """Those in force. Within a boot they end by the monotonic clock, which cannot be stepped."""
+    try:
+        data = files.read(path(places))
+        if data is None:
+            return {}
+        stored = json.loads(data)
+        if stored["format"] != FORMAT:
+            raise ValueError(f"format {stored['format']} is a newer release's")
+        overrides = {}
+        for name, each in stored["overrides"].items():
+            left = each["ends"] - time.monotonic()
+            if each["boot"] != files.boot_id():
+                left = min(each["until"] - time.time(), each["seconds"])
+            if left > 0:
+                overrides[name] = make(each["value"], left, str(each["reason"]))
+    except (OSError, ValueError, KeyError, TypeError, AttributeError) as error:
+        raise Problem(f"cannot read {path(places)} ({error}); mend or delete it") from None
+    return overrides
+
+
+def save(places: Places, overrides: Overrides) -> None:
+    text = json.dumps({"format": FORMAT, "overrides": overrides}, indent=1)
+    files.write(path(places), text.encode() + b"\n", durable=True)

@@ -1,0 +1,48 @@
+"""The checks of a config that go beyond its own text."""
+
+from typing import Optional
+
+from nodeagent.config.load import load
+from nodeagent.htcondor import classad
+from nodeagent.htcondor import tools as condor
+from nodeagent.model import BadInput, Config
+
+
+def check_expressions(config: Config) -> None:
+    """In a child. Where HTCondor is not installed there is nothing to check with."""
+    texts = {name: value["expression"] for name, value in config["expressions"].items()}
+    faults = classad.quote_all(config["expressions"])[1]
+    if texts and not faults and condor.is_installed() and not condor.parses(*texts.values()):
+        faults = {n: "HTCondor cannot parse it" for n in texts if not condor.parses(texts[n])}
+    for name, fault in faults.items():
+        key = f"expressions.{name}"
+        raise BadInput(
+            f"{config['loaded']['origins'][key]}: {key}: expected a ClassAd expression; {fault}"
+        )
+
+
+def load_checked(path: Optional[str]) -> Config:
+    config = load(path)
+    check_expressions(config)
+    return config
+
+
+def warnings(config: Config) -> list[str]:
+    """What is allowed, and will not do what its author hopes."""
+    refused = classad.quote_all(config["attributes"])[1]
+    notes = {f"attributes.{name}": f"will not be published: {why}" for name, why in refused.items()}
+    paths = {
+        f"attributes.{name}": [value]
+        for name, value in config["attributes"].items()
+        if name.upper().endswith("_PATH") and isinstance(value, str)
+    }
+    for name, entry in config["software"]["entries"].items():
+        paths[f"software.{name}"] = entry.get("path", [entry.get("command", "")])
+    for key, candidates in paths.items():
+        if any(path.startswith(("/tmp/", "/var/tmp/")) for path in candidates):
+            notes[key] = "HTCondor gives jobs a /tmp and /var/tmp of their own, without this path"
+        if any(" " in path for path in candidates):
+            notes[key] = (
+                "a path with a space breaks $$() in a job's environment; use a link with none"
+            )
+    return [f"{config['loaded']['origins'][key]}: {key}: {note}" for key, note in notes.items()]

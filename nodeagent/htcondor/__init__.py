@@ -1,0 +1,1 @@
+"""HTCondor's language and tools."""

@@ -1,0 +1,67 @@
+"""GPUs as the PCI bus shows them, and what a driver says of one."""
+
+from typing import NamedTuple, Optional
+
+from nodeagent.system.host import Host
+
+PCI = "/sys/bus/pci/devices"
+NVIDIA, AMD = "0x10de", "0x1002"
+# Display controllers, co-processors and accelerators; not a card's audio function or NVSwitch.
+CLASSES = ("0x03", "0x0b40", "0x12")
+SERVER_CONSOLE_CHIPS = ("0x515e", "0x4752")  # ATI ES1000 and Rage XL
+
+
+class Slot(NamedTuple):
+    address: str
+    vendor: str
+    driver: str
+
+
+class Card(NamedTuple):
+    address: str
+    vendor: str
+    fault: str = ""
+    idle: str = ""  # why a sound card is of no use to jobs
+    ids: list[str] = []  # its UUID, and those of its MIG instances
+    model: Optional[str] = None
+    capability: Optional[float] = None
+    memory_mb: Optional[int] = None  # what one job can get
+    numbers: dict[str, float] = {}  # by metric
+
+
+def on_the_bus(host: Host) -> list[Slot]:
+    slots = []
+    for address in sorted(host.entries(PCI)):
+        path = f"{PCI}/{address}"
+        vendor = host.text(f"{path}/vendor")
+        if vendor not in (NVIDIA, AMD) or not host.text(f"{path}/class").startswith(CLASSES):
+            continue
+        if vendor == NVIDIA or host.text(f"{path}/device") not in SERVER_CONSOLE_CHIPS:
+            host.stat(f"{path}/driver")
+            driver = host.resolve(f"{path}/driver").rpartition("/")[2]
+            slots.append(Slot(address, vendor, "" if driver == "driver" else driver))
+    return slots
+
+
+def with_silent_cards(
+    answered: list[Card], slots: list[Slot], known: dict[str, list[str]], nvml_fault: str
+) -> list[Card]:
+    """Add the cards that are on the bus, or were, and that no driver speaks for."""
+    cards = {card.address: card for card in answered if not card.address.startswith("#")}
+    # A card that cannot be opened has no address: its error goes to the first that is silent.
+    unplaced = [card for card in answered if card.address not in cards]
+    for address, vendor, driver in slots:
+        if address in cards:
+            continue
+        if driver == "vfio-pci":
+            cards[address] = Card(address, vendor, idle="it is passed through to a virtual machine")
+        elif vendor == NVIDIA and unplaced:
+            cards[address] = unplaced.pop(0)._replace(address=address)
+        elif vendor == NVIDIA and nvml_fault and driver in ("", "nvidia"):
+            cards[address] = Card(address, vendor, nvml_fault)
+        else:
+            fault = f"its driver, {driver}, does not offer it" if driver else "it has no driver"
+            cards[address] = Card(address, vendor, fault)
+    for address in known.keys() - cards.keys():
+        cards[address] = Card(address, "", "it has fallen off the bus")
+    return [*sorted(cards.values(), key=lambda card: card.address), *unplaced]

@@ -1,0 +1,1 @@
+"""Access to the node: its files, mounts, processes and programs."""

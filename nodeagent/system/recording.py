@@ -1,0 +1,101 @@
+"""A live host that notes what probes read, less what identifies the node."""
+
+import os
+import re
+import stat
+from collections.abc import Callable
+from typing import Any
+
+from nodeagent.model import Reading, Settings
+from nodeagent.system import mounts
+from nodeagent.system.host import MAX_FILE_BYTES, Host
+from nodeagent.system.processes import BATCH_DAEMONS
+
+# Of these files only the matching lines are kept.
+LINES = {
+    r"/proc/cpuinfo": r"(?i)(processor|flags|features|model name)\s*:",
+    r"/proc/\d+/status": r"(Name|State|PPid|Uid|NSpid):",
+    r"/etc/cvmfs/.*": r"\s*(export +)?CVMFS_(REPOSITORIES|DEFAULT_DOMAIN)=",
+    r".*/os-release": r"(?i)\s*(ID|ID_LIKE|VERSION_ID|PLATFORM_ID|PRETTY_NAME)\s*=",
+    r".*/(apptainer|singularity)\.conf": r"(?i)\s*allow setuid",
+    r"/sys/class/kfd/.*": r"(?!unique_id|hive_id)",
+    r".*/(initrc|\.?modulespath)": r"\s*(/|module +use)",
+}
+
+
+class RecordingHost(Host):
+    def __init__(self, cvmfs_base: str) -> None:
+        super().__init__()
+        self.cvmfs_base = cvmfs_base
+        self.files: Settings = {}  # by path: its mode, and its text or its link's target
+        self.answers: Settings = {}
+
+    def locate(self, path: str) -> str:
+        try:
+            for step, link in self.steps(path) if path != mounts.MOUNTINFO else ():
+                self.files.setdefault(step, [os.lstat(step).st_mode, link])
+        except OSError:
+            pass
+        return path
+
+    def read(self, path: str, size: int = MAX_FILE_BYTES) -> str:
+        text = super().read(path, size)
+        if path == mounts.MOUNTINFO:
+            self.files[path] = [stat.S_IFREG | 0o444, self.bare_mounts(text)]
+        else:
+            self.files[self.resolve(path)][1] = needed_lines(path, text)
+        return text
+
+    def touch(self, path: str) -> bool:
+        has_content = super().touch(path)
+        real = self.resolve(path)
+        if has_content and stat.S_ISDIR(self.files[real][0]):
+            self.files[f"{real}/content"] = [stat.S_IFREG | 0o444, ""]
+        elif has_content:
+            self.files[real][1] = self.files[real][1] or "content"
+        return has_content
+
+    def ask(self, question: str, find_out: Callable[[], Any], anywhere: bool = False) -> Any:
+        answer = self.answers[question] = find_out()
+        return answer
+
+    def annotate(self, reading: Reading) -> Reading:
+        return reading._replace(trace={"files": self.files_of_interest(), "answers": self.answers})
+
+    def files_of_interest(self) -> Settings:
+        """Of the processes, only batch daemons and their parents say anything about a probe."""
+        wanted = {
+            path.split("/")[2]
+            for path, (_, text) in self.files.items()
+            if path.startswith("/proc/")
+            and (
+                path.endswith("/status")
+                or (path.endswith("/comm") and text.strip() in BATCH_DAEMONS)
+            )
+        }
+        return {
+            path: entry
+            for path, entry in self.files.items()
+            if not (pid := re.match(r"/proc/(\d+)(/|$)", path)) or pid[1] in wanted
+        }
+
+    def bare_mounts(self, mountinfo: str) -> str:
+        """Sources and options name servers, and other mounts name users."""
+        base = f"{self.resolve(self.cvmfs_base)}/"
+        points = ((each, f"{each.point.rstrip('/')}/") for each in mounts.parse(mountinfo))
+        return "".join(
+            f"{each.id} {each.parent} 0:0 / {each.point} rw - {each.type} none rw\n"
+            for each, point in points
+            if point.startswith(base) or base.startswith(point)
+        )
+
+
+def needed_lines(path: str, text: str) -> str:
+    if path.startswith("/etc/cvmfs/"):  # a list may go on over several lines
+        text = re.sub(
+            r'="[^"]*"', lambda value: value[0].replace("\n", " "), text.replace("\\\n", "")
+        )
+    for paths, lines in LINES.items():
+        if re.fullmatch(paths, path):
+            return "".join(line for line in text.splitlines(keepends=True) if re.match(lines, line))
+    return text
