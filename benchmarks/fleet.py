@@ -3,8 +3,7 @@
 from collections import Counter
 
 from benchmarks.table import row
-from nodeagent.advert.history import jitter_of
-from nodeagent.advert.policy import until_next
+from nodeagent.advert.policy import jitter_of, until_next
 from tests.fakes.clock import play
 
 NODES, DAY, REPOSITORIES, INTERVAL = 10_000, 86400, 8, 30

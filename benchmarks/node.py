@@ -73,7 +73,7 @@ def one_shots(agent, size, rounds):
         rounds, command(agent, "probe"), command(*FACTER), command(*FACTER[:2], "true")
     )
     facter -= wrapper
-    goal = "; 4" * (size == "small")
+    goal = "; 4" if size == "small" else ""
     row(
         f"{size}: `probe`", ms(ours), f"facter {ms(facter)}", f"{facter / ours:.1f} x as fast{goal}"
     )
@@ -111,7 +111,7 @@ def beside_the_daemon(agent, size, rounds):
             f"{size}: `{name}`",
             ms(taken),
             f"bare Python {ms(bare)}",
-            f"{taken / bare:.1f} x the time{'; 4' * (size == 'small')}",
+            f"{taken / bare:.1f} x the time{'; 4' if size == 'small' else ''}",
         )
 
     def after_a_change():
@@ -143,13 +143,13 @@ def beside_the_daemon(agent, size, rounds):
         f"{size}: memory with the listener",
         resident(*pids),
         peer_memory,
-        "25" * (size == "small"),
+        "25" if size == "small" else "",
     )
     row(
         f"{size}: memory of the daemon without it",
         resident(daemon.pid),
         "",
-        "14" * (size == "small"),
+        "14" if size == "small" else "",
     )
     exporter.kill()
     if size == "large":

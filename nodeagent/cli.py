@@ -6,82 +6,32 @@ import os
 import signal
 import sys
 from importlib import import_module
-from typing import Any, NoReturn, Optional
+from types import ModuleType
+from typing import NoReturn, Optional
 
 from nodeagent import __version__
 from nodeagent.model import Problem
 from nodeagent.text import log
 
-Option = tuple[str, dict[str, Any]]
-
-
-def formats(*choices: str) -> Option:
-    text = f"how to print it (default: {choices[0]})"
-    return "--format", {"choices": choices, "default": choices[0], "help": text}
-
-
-REPORT = formats("table", "json")
-CONFIG = "--config", {"metavar": "FILE", "help": "the config file; conf.d/*.toml beside it follows"}
-COMMANDS: dict[str, tuple[str, list[Option]]] = {
-    "probe": (
-        "probe this node and print what it would advertise",
-        [
-            ("probes", {"nargs": "*", "metavar": "PROBE", "help": "only these probes"}),
-            formats("table", "json", "classad", "config", "slurm", "pbs", "lsf", "lsf-shared"),
-            ("--root", {"metavar": "DIR", "help": "probe a captured node; no program is run"}),
-        ],
-    ),
-    "apply": (
-        "probe once and publish",
-        [("--dry-run", {"action": "store_true", "help": "show the diff and change nothing"})],
-    ),
-    "withdraw": ("take everything back", []),
-    "run": ("run the daemon in the foreground", []),
-    "status": ("show what the daemon advertises, holds back and has confirmed", [REPORT]),
-    "explain": (
-        "show an attribute's meaning, evidence and recent changes",
-        [("name", {"metavar": "NAME", "help": "the attribute"}), REPORT],
-    ),
-    "match": (
-        "tell whether a job matches this node, and which clause fails",
-        [
-            ("expression", {"nargs": "?", "metavar": "EXPR", "help": "a job's requirements"}),
-            ("--submit", {"metavar": "FILE", "help": "a submit file, in place of EXPR"}),
-            REPORT,
-        ],
-    ),
-    "doctor": ("look for the usual traps, and give their remedies", [REPORT]),
-    "override": (
-        "set an attribute by hand for a while",
-        [
-            ("action", {"metavar": "ACTION", "help": "NAME=VALUE, list or clear"}),
-            ("names", {"nargs": "*", "metavar": "NAME", "help": "what to clear (default: all)"}),
-            ("--for", {"dest": "duration", "metavar": "TIME", "help": "for how long, such as 2h"}),
-            ("--reason", {"metavar": "TEXT", "help": "why, for whoever finds it"}),
-            REPORT,
-        ],
-    ),
-    "capture": (
-        "archive what the probes read, for `probe --root` to replay",
-        [
-            (
-                "archive",
-                {
-                    "nargs": "?",
-                    "default": "node-capture.tar.gz",
-                    "metavar": "FILE",
-                    "help": "a new .tar.gz file",
-                },
-            )
-        ],
-    ),
-    "check-config": ("check the config files", [REPORT]),
-    "expire": ("wait, and withdraw the claims of a daemon that stays down (run by systemd)", []),
-    "feed": (
-        "serve the daemon's advert to the PBS hook, or to LSF as an ELIM",
-        [("scheduler", {"choices": ("pbs", "lsf"), "help": "who asks"})],
-    ),
+COMMANDS = {
+    "probe": "probe this node and print what it would advertise",
+    "apply": "probe once and publish",
+    "withdraw": "take everything back",
+    "run": "run the daemon in the foreground",
+    "status": "show what the daemon advertises, holds back and has confirmed",
+    "explain": "show an attribute's meaning, evidence and recent changes",
+    "match": "tell whether a job matches this node, and which clause fails",
+    "doctor": "look for the usual traps, and give their remedies",
+    "override": "set an attribute by hand for a while",
+    "capture": "archive what the probes read, for `probe --root` to replay",
+    "check-config": "check the config files",
+    "expire": "wait, and withdraw the claims of a daemon that stays down (run by systemd)",
+    "feed": "serve the daemon's advert to the PBS hook, or to LSF as an ELIM",
 }
+
+
+def module_of(command: str) -> ModuleType:
+    return import_module(f"nodeagent.commands.{command.replace('-', '_')}")
 
 
 def fixed_width(prog: str) -> argparse.HelpFormatter:
@@ -98,12 +48,15 @@ def build_parser(only: Optional[str] = None) -> argparse.ArgumentParser:
     parser.add_argument("--version", action="version", version=f"nodeagent {__version__}")
     commands = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
     for name in [only] if only in COMMANDS else COMMANDS:
-        summary, options = COMMANDS[name]
+        summary = COMMANDS[name]
         command = commands.add_parser(
             name, help=summary, description=summary, formatter_class=fixed_width
         )
-        for flag, details in (*options, CONFIG):
-            command.add_argument(flag, **details)
+        if add_options := getattr(module_of(name), "add_options", None):
+            add_options(command)
+        command.add_argument(
+            "--config", metavar="FILE", help="the config file; conf.d/*.toml beside it follows"
+        )
     return parser
 
 
@@ -117,8 +70,7 @@ def main() -> NoReturn:
     try:
         # Children work in /, where a relative path would mean something else.
         arguments.config = arguments.config and os.path.abspath(arguments.config)
-        module = import_module(f"nodeagent.commands.{arguments.command.replace('-', '_')}")
-        code = module.main(arguments)
+        code = module_of(arguments.command).main(arguments)
         sys.stdout.flush()
     except Problem as problem:
         log(f"nodeagent: {problem}")

@@ -1,25 +1,42 @@
-"""The words that every other module speaks."""
+"""The records that the other modules share. docs/architecture.md has a glossary."""
 
-from typing import Any, NamedTuple, Optional, Union
+from collections.abc import Callable
+from typing import Any, Literal, NamedTuple, Optional, TypedDict, Union, get_args
 
-# A dict is a ClassAd expression: {"expression": text}.
-Value = Union[bool, int, float, str, list[Any], dict[str, str]]
+
+class Expression(TypedDict):
+    """A ClassAd expression, which is passed on for HTCondor to evaluate."""
+
+    expression: str
+
+
+Value = Union[bool, int, float, str, list[Any], Expression]
 Values = dict[str, Value]
-# None stands for an attribute that is left out.
+# What a probe found. None stands for an attribute that is left out.
 Found = dict[str, Optional[Value]]
-Settings = dict[str, Any]
-Config = dict[str, Settings]
 
-OK, ABSENT, FAILED, TIMEOUT, STUCK = STATUSES = ("ok", "absent", "failed", "timeout", "stuck")
+# How a reading went. A stuck target's last child could not be killed, so none was started.
+Status = Literal["ok", "absent", "failed", "timeout", "stuck"]
+STATUSES: tuple[Status, ...] = get_args(Status)
+OK, ABSENT, FAILED, TIMEOUT, STUCK = STATUSES
 
-# How policy.py paces a change of an attribute.
-CAPABILITY = "capability"  # less of it is a loss
-DIRECT = "direct"  # never held back
-REVISION = "revision"  # rides along with other changes
-REMARK = "remark"  # a value with no better or worse
-FAULTS = "faults"  # a list; a new entry is a loss
+# How an output stands. Waiting: its daemon is stopped. Unused: there is no scheduler to tell.
+Standing = Literal["confirmed", "waiting", "failed", "unused"]
+STANDINGS: tuple[Standing, ...] = get_args(Standing)
+CONFIRMED, WAITING, UNCONFIRMED, UNUSED = STANDINGS
 
-OFFLINE_GPUS = "NODE_GPU_OFFLINE"
+# How the policy treats the changes of an attribute.
+Pace = Literal[
+    "capability",  # less of it is a loss
+    "direct",  # never held back
+    "revision",  # goes out together with other changes
+    "remark",  # no value is better or worse than another
+    "faults",  # a list, in which a new entry is a loss
+]
+PACES: tuple[Pace, ...] = get_args(Pace)
+CAPABILITY, DIRECT, REVISION, REMARK, FAULTS = PACES
+
+ValueType = Literal["boolean", "integer", "real", "string", "list", "expression", "any"]
 
 
 class Problem(Exception):
@@ -39,30 +56,72 @@ class Overloaded(Problem):
 
 
 class Attribute(NamedTuple):
+    """The declaration of one name in the advert."""
+
     name: str
-    type: str
+    type: ValueType
     help: str
-    pace: str = CAPABILITY
+    pace: Pace = CAPABILITY
+    lasting: bool = False  # stays in the advert while the agent is down
+    steers: bool = False  # changes what the scheduler does, so it cannot be overridden
+
+
+class Derived(NamedTuple):
+    """An attribute that follows from others, as those are advertised."""
+
+    attribute: Attribute
+    inputs: tuple[str, ...]  # it is left out unless the first of these is advertised
+    compute: Callable[[Values], tuple[Value, str]]  # gives the value and the reason
+
+
+class Sample(TypedDict):
+    """One number of a metric."""
+
+    metric: str
+    labels: list[str]
+    value: float
 
 
 class Metric(NamedTuple):
+    """The declaration of one Prometheus metric."""
+
     name: str  # a counter's ends in _total
     labels: tuple[str, ...]
     help: str
 
+    def sample(self, value: float, *labels: str) -> Sample:
+        return {"metric": self.name, "labels": list(labels), "value": value}
+
+
+class RecordedFile(TypedDict):
+    """A file, folder or link in a capture."""
+
+    mode: int
+    text: str  # for a link, its target
+
+
+class Trace(TypedDict):
+    """All that one reading learnt from the node, for a capture."""
+
+    files: dict[str, RecordedFile]
+    answers: dict[str, object]
+
 
 class Reading(NamedTuple):
-    status: str
+    """What one look at a target found."""
+
+    status: Status
     reason: str
     values: Found = {}
     why: dict[str, str] = {}  # for the attributes that `reason` does not explain
-    samples: list[tuple[str, list[str], float]] = []  # metric, label values, number
-    memo: Any = None  # handed to the next reading of the same target
+    samples: list[Sample] = []
+    memo: object = None  # handed to the next reading of the same target
     watch: int = 0  # a process whose exit outdates this reading
     targets: list[str] = []  # further targets that this reading discovered
     unsure: bool = False  # the probe could not tell, which is no fault of its subject
+    remedy: str = ""  # what the admin can do about a fault
     seconds: float = 0.0
-    trace: Any = None  # what was read, for `capture`
+    trace: Optional[Trace] = None
 
 
 def same(one: Optional[Value], other: Optional[Value]) -> bool:
@@ -70,6 +129,12 @@ def same(one: Optional[Value], other: Optional[Value]) -> bool:
     return repr(one) == repr(other)
 
 
-def type_of(value: Value) -> str:
-    names = {bool: "boolean", int: "integer", float: "real", str: "string", list: "list"}
+def type_of(value: Value) -> ValueType:
+    names: dict[type, ValueType] = {
+        bool: "boolean",
+        int: "integer",
+        float: "real",
+        str: "string",
+        list: "list",
+    }
     return names.get(type(value), "expression")

@@ -1,25 +1,53 @@
-"""Kinds of setting. Each check returns the value to use, or raises ValueError(what it expects)."""
+"""Kinds of setting, and the shape of a loaded config.
+
+A table of the config is a TypedDict whose fields are annotated with a `Setting`, so one line gives
+a setting its type, default, check and documentation. A check returns the value to use, or raises
+ValueError with what it expects.
+"""
 
 import re
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from functools import cache
+from typing import Annotated, Any, NamedTuple, Optional, TypedDict, cast
+
+from nodeagent.model import Values
 
 Check = Callable[[Any], Any]
+# A table as the loader sees it. All other code sees the TypedDict that declares it.
+Table = dict[str, Any]
+DEFAULT_USER = "nodeagent"
 SECONDS = {"ms": 0.001, "s": 1, "sec": 1, "second": 1, "m": 60, "min": 60, "minute": 60}
 SECONDS |= {"h": 3600, "hr": 3600, "hour": 3600, "d": 86400, "day": 86400}
 LONGEST = 366 * 86400
 
 
 class Setting(NamedTuple):
+    """The declaration of one key of a table."""
+
     default: Any  # as it is written in TOML; None where there is none
     check: Check
     help: str
+    per_entry: bool = False  # is written in a [table.NAME] under the table, not in the table
+
+
+@cache
+def settings_of(table: type) -> dict[str, Setting]:
+    fields = table.__annotations__.items()
+    return {key: field.__metadata__[0] for key, field in fields if hasattr(field, "__metadata__")}
+
+
+def defaults_of(table: type) -> Table:
+    return {
+        key: None if setting.default is None else setting.check(setting.default)
+        for key, setting in settings_of(table).items()
+    }
 
 
 def duration(value: Any) -> float:
     """Seconds, from a number of them or from text such as "90s" or "1h 30m"."""
     text = str(value).strip().lower()
-    text += "s" * text.replace(".", "").isdigit()
+    if text.replace(".", "").isdigit():
+        text += "s"
     parts = re.split(r"([0-9]+(?:\.[0-9]+)?) *([a-z]+) *", text)
     units = [unit if unit in SECONDS else unit.removesuffix("s") for unit in parts[2::3]]
     if units and not any(parts[::3]) and all(unit in SECONDS for unit in units):
@@ -95,3 +123,73 @@ def address(value: Any) -> str:
 attribute_name = matching(
     r"[A-Za-z]\w{0,254}", "a name of letters, digits and underscores that starts with a letter"
 )
+user_name = matching(r"\w[\w.@-]*", "a user's name")
+node_name = matching(r"\w[\w.-]*", "a host name")
+
+
+class AgentSettings(TypedDict):
+    """The [agent] table."""
+
+    interval: Annotated[
+        float, Setting("5m", period, "Time between readings, unless a probe has its own.")
+    ]
+    timeout: Annotated[
+        float, Setting("30s", period, "A reading's deadline, unless a probe has its own.")
+    ]
+    probe_user: Annotated[
+        str,
+        Setting(
+            DEFAULT_USER,
+            user_name,
+            "Who probes and serves metrics. `nobody` stands in if the default does not exist.",
+        ),
+    ]
+    restore_after: Annotated[
+        float,
+        Setting("5m", duration, "How long a lost capability must be back before it is advertised."),
+    ]
+    expire_after: Annotated[
+        float,
+        Setting("5m", period, "How long the agent may be down before its claims are withdrawn."),
+    ]
+
+
+class HealthSettings(TypedDict):
+    """The [health] table."""
+
+    require: Annotated[
+        Optional[list[str]],
+        Setting(None, list_of(attribute_name), "Attributes that must be true for NODE_IS_HEALTHY."),
+    ]
+
+
+class User(TypedDict):
+    """The account that children switch to."""
+
+    name: str
+    uid: int
+    gid: int
+    groups: list[int]
+
+
+class Loaded(TypedDict):
+    """What the loader found out besides the settings."""
+
+    files: list[str]
+    digest: int
+    origins: dict[str, str]  # for each dotted key, the file that last set it
+    user: Optional[User]  # None unless the agent is root
+
+
+class Config(TypedDict):
+    """The checked settings. Each probe and output has a table here too, and gives it its type."""
+
+    agent: AgentSettings
+    health: HealthSettings
+    attributes: Values
+    expressions: Values
+    loaded: Loaded
+
+
+def table_in(config: Config, name: str) -> Table:
+    return cast(dict[str, Table], config)[name]

@@ -4,10 +4,10 @@ import json
 from collections.abc import Iterable
 from pathlib import Path
 
-from nodeagent.advert import health as derived
+from nodeagent.advert import health
 from nodeagent.config.schema import SCHEDULE, TABLES
 from nodeagent.outputs.prometheus import METRICS, PREFIX
-from nodeagent.probes import PROBES
+from nodeagent.probes import DERIVED, PROBES
 from nodeagent.settings import Setting
 
 DOCS = Path(__file__).resolve().parent.parent / "docs"
@@ -64,7 +64,8 @@ def table(head: str, rows: Iterable[Iterable[str]]) -> str:
 
 
 def attributes_page() -> str:
-    groups = {**{probe.name: probe.attributes for probe in PROBES}, "derived": derived.ATTRIBUTES}
+    derived = (*(each.attribute for each in DERIVED), *health.ATTRIBUTES)
+    groups = {**{probe.name: probe.attributes for probe in PROBES}, "derived": derived}
     return f"# Attributes\n{ATTRIBUTES}" + "".join(
         f"\n## {name}\n"
         + table("name | type | meaning", ((f"`{a.name}`", a.type, a.help) for a in group))

@@ -1,6 +1,7 @@
 import itertools
 import os
 import shutil
+import subprocess
 import tempfile
 from pathlib import Path
 
@@ -8,7 +9,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from tests.fakes.nodes import build_nvml, lay_out
-from tests.support import Daemon, Probed, tool
+from tests.support import Daemon, Probed, require, tool
 
 settings.register_profile(
     "seeded",
@@ -28,6 +29,23 @@ def public():
     folder.chmod(0o755)
     yield folder
     shutil.rmtree(folder)
+
+
+@pytest.fixture
+def mount(public):
+    """Mount a small tmpfs, until the test ends."""
+    require(os.geteuid() == 0, "needs root, to mount")
+    points = []
+
+    def mount_at(point, size="1m"):
+        point.mkdir(parents=True, exist_ok=True)
+        subprocess.run(["mount", "-t", "tmpfs", "-o", f"size={size}", "tmpfs", point], check=True)
+        points.append(point)
+        return point
+
+    yield mount_at
+    for point in reversed(points):
+        subprocess.run(["umount", "--lazy", "--quiet", point], check=False)
 
 
 @pytest.fixture

@@ -30,6 +30,17 @@ def eventually(check, within=30, pause=0.05):
     return result
 
 
+def await_readings(state, key, count):
+    """Wait until a target has been read so many times more. No two take exactly as long."""
+    durations = set()
+
+    def is_enough():
+        durations.add(state()["readings"][key]["seconds"])
+        return len(durations) > count
+
+    eventually(is_enough, within=180, pause=0.02)
+
+
 def require(condition, why):
     """In CI a test that cannot run fails."""
     if not condition:
@@ -101,7 +112,7 @@ class Daemon:
     def configure(self, text, metrics=""):
         self.config.write_text(f'{text}\n[metrics]\nlisten = "127.0.0.1:{self.port}"\n{metrics}')
 
-    def start(self):
+    def launch(self):
         self.started = time.monotonic()
         with self.log_file.open("a") as log:
             self.process = subprocess.Popen(
@@ -109,6 +120,9 @@ class Daemon:
                 env={**os.environ, "PYTHONPATH": str(PROJECT), **self.env},
                 stderr=log,
             )
+
+    def start(self):
+        self.launch()
         eventually(lambda: self.process.poll() is not None or self.is_ready())
         assert self.process.poll() is None, self.log
         return self
@@ -137,6 +151,12 @@ class Daemon:
     @property
     def log(self):
         return self.log_file.read_text()
+
+    def await_readings(self, key, count):
+        await_readings(lambda: self.state, key, count)
+
+    def await_expiry(self):
+        eventually(lambda: time.monotonic() > self.state["alive"] + self.state["expire_after"])
 
     def expect(self, name, value):
         eventually(lambda: self.state["advert"].get(name) == value)

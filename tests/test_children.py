@@ -8,15 +8,15 @@ from functools import partial
 
 import pytest
 
-from nodeagent.daemon.events import ProcessWatches
-from nodeagent.runtime import supervisor as children
-from nodeagent.runtime.child import Task
+from nodeagent.daemon.events import ProcessWatch
 from nodeagent.runtime.loop import Loop
+from nodeagent.runtime.supervisor import Supervisor
+from nodeagent.runtime.task import Task
 from nodeagent.system import programs
 
 
 def outcome_of(work, timeout=20):
-    family, outcomes = children.Children(), []
+    family, outcomes = Supervisor(), []
     family.start(Task("test", work, timeout, outcomes.append))
     while not outcomes:
         family.loop.turn()
@@ -29,7 +29,8 @@ def test_an_answer_has_a_size_limit():
 
 
 def test_an_exception_is_a_failure_with_its_cause():
-    assert outcome_of(lambda: 1 / 0)[:2] == ("failed", "ZeroDivisionError: division by zero")
+    outcome = outcome_of(lambda: 1 / 0)
+    assert (outcome.status, outcome.detail) == ("failed", "ZeroDivisionError: division by zero")
 
 
 def test_a_child_that_sleeps_is_at_fault():
@@ -74,10 +75,10 @@ def test_a_failed_fork_could_not_tell_and_leaks_nothing(monkeypatch):
 
 def in_one_child(*works, cancel=()):
     """The outcomes by position, in the order in which they came."""
-    family, outcomes = children.Children(), {}
+    family, outcomes = Supervisor(), {}
     family.start(
         *(
-            Task(str(at), work, 3, partial(outcomes.__setitem__, at))
+            Task(str(at), work, 2, partial(outcomes.__setitem__, at))
             for at, work in enumerate(works)
         )
     )
@@ -92,11 +93,12 @@ def test_the_exit_of_a_watched_process_is_reported_once(monkeypatch, has_pidfds)
     if not has_pidfds:
         monkeypatch.delattr(os, "pidfd_open", raising=False)
     loop, exits = Loop(), []
-    watches, process = ProcessWatches(loop), subprocess.Popen(["sleep", "60"])
-    loop.after(0.1, "kill", lambda: (process.kill(), process.wait()))
-    loop.after(2.5, "end", int)
-    while loop.is_set("end"):
-        watches.set("key", process.pid, lambda: exits.append(process.returncode))
+    process = subprocess.Popen(["sleep", "60"])
+    watch = ProcessWatch(loop, lambda: exits.append(process.returncode))
+    loop.after(0.1, lambda: (process.kill(), process.wait()))
+    end = loop.after(1.5, int)  # past the first look of a watch that has no pidfd
+    while end.is_set:
+        watch.follow(process.pid)
         loop.turn()
     assert exits == [-9]
 

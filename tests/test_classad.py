@@ -25,7 +25,10 @@ def test_a_harmful_value_is_refused_by_name_and_the_rest_goes_out(value):
 
 @given(st.text('a"\\$()\n\r#@= DOLLAR'))
 def test_no_string_adds_a_line_or_a_macro(text):
-    for quoted in classad.quote_all({"A": text}, in_config=True)[0].values():
+    accepted, refused = classad.quote_all({"A": text}, in_config=True)
+    assert list(refused) == (["A"] if text.endswith("\\") else [])
+    assert len(accepted) + len(refused) == 1
+    for quoted in accepted.values():
         assert "\n" not in quoted
         assert "$" not in quoted.replace("$(DOLLAR)", "")
         assert not quoted.endswith("\\")

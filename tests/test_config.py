@@ -69,7 +69,7 @@ def test_bad_durations(bad):
         ('[expressions]\nX = "$$(Y)"', "cannot hold $$"),
         (CLEAN.encode("utf-16"), "save the file as UTF-8"),
         pytest.param("#" * 2**21, "larger than the limit", id="large"),
-        pytest.param("a = " + "[" * 5000, "", id="deep"),
+        pytest.param("a = " + "[" * 5000, "nested too deeply", id="deep"),
     ],
 )
 def test_errors_name_the_file_and_the_cause_and_publish_nothing(config, tmp_path, text, message):
@@ -135,9 +135,9 @@ def test_check_config_points_out_what_will_not_work(config):
 
 
 KEYS = [
-    (f"{name}{'.x' * is_entry}", key)
+    (title, key)
     for name, table in TABLES.items()
-    for is_entry, keys in enumerate(table)
+    for title, keys in ((name, table.settings), (f"{name}.x", table.entry_settings))
     for key in keys
 ]
 VALUES = [

@@ -3,14 +3,18 @@ import json
 import pytest
 
 from nodeagent.config.load import load
-from nodeagent.probes import cpu, os_release, target_of
+from nodeagent.probes import cpu, os_release
 from nodeagent.system.host import Host
 from tests.fakes.nodes import V1, V2, V3, V4, cpus, lay_out
 from tests.support import Probed, corpus
 
 
+def target_of(probe, config):
+    return probe.target(probe.table(load(config(""))), "")
+
+
 def read(probe, root, config):
-    return probe.read(Host(str(root)), target_of(load(config("")), probe, ""), None).values
+    return probe.read(Host(str(root)), target_of(probe, config), None).values
 
 
 @pytest.mark.parametrize(
@@ -43,7 +47,7 @@ def test_py_cpuinfo_names_a_live_processor_that_the_kernel_does_not(tmp_path, co
 
     host = Host(str(lay_out(tmp_path, {"proc/cpuinfo": "Features\t: fp\n"})))
     host.live = True
-    reading = cpu.read(host, target_of(load(config("")), cpu.PROBE, ""), None)
+    reading = cpu.PROBE.read(host, target_of(cpu.PROBE, config), None)
     assert reading.values["OSGVO_CPU_MODEL"] == cpuinfo.get_cpu_info().get("brand_raw")
 
 

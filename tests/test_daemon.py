@@ -39,7 +39,7 @@ def holding(running, public):
 def test_one_line_for_each_change_and_silence_otherwise(running, public):
     assert f"the fragment stays in {public}/run/startd.conf" in running.log
     before = running.log
-    time.sleep(1)
+    running.await_readings("software:app", 5)
     (public / "app").rmdir()
     running.expect("HAS_APP", False)
     lines = running.log.removeprefix(before).splitlines()
@@ -183,7 +183,7 @@ def test_a_program_that_has_not_changed_is_not_run_again(daemon, public):
     lay_out(public, {"tool": "#!/bin/sh\necho 1.$$"})
     daemon.configure(f'{QUIET}[software.tool]\ncommand = "{public}/tool"\ninterval = 0.1')
     version = daemon.start().state["advert"]["TOOL_VERSION"]
-    time.sleep(1)
+    daemon.await_readings("software:tool", 5)
     assert daemon.state["advert"]["TOOL_VERSION"] == version
     lay_out(public, {"tool": "#!/bin/sh\necho 2.0 now"})
     daemon.expect("TOOL_VERSION", "2.0")
@@ -202,6 +202,7 @@ def test_systemd_is_told_of_readiness_reloads_and_life(daemon):
     assert "RELOADING=1" in heard
 
 
+@pytest.mark.slow
 def test_ten_thousand_children_leave_memory_descriptors_and_zombies_flat(daemon, public):
     entry = '[site_probe.s{0}]\ncommand = ["/bin/echo", "A{0} = 1"]\n'
     entry += 'provides = "A{0}"\ninterval = 0.1\n'
@@ -219,20 +220,32 @@ def test_ten_thousand_children_leave_memory_descriptors_and_zombies_flat(daemon,
             time.sleep(0.003)
         return [min(column) for column in zip(*samples)]
 
-    def await_rounds(count):
-        rounds = set()
-        while len(rounds) < count:
-            rounds.add(daemon.state["readings"]["site_probe:s49"]["seconds"])
-            time.sleep(0.02)
-
-    await_rounds(20)
+    daemon.await_readings("site_probe:s49", 20)
     pages, descriptors, children = usage()
-    await_rounds(200)
+    daemon.await_readings("site_probe:s49", 200)
     pages_after, descriptors_after, children_after = usage()
     assert pages_after - pages < 128
     # Some dozens of children are at work at any moment.
     assert descriptors_after <= descriptors + 50
     assert children_after <= children + 50
+
+
+def test_a_restart_does_not_vouch_for_what_it_has_not_read(daemon, public):
+    lay_out(
+        public, {"check": f"#!/bin/sh\nwhile [ -e {public}/slow ]; do sleep 0.1; done; echo A=1"}
+    )
+    daemon.configure(f'{QUIET}[site_probe.s]\ncommand = ["{public}/check"]\nprovides = "A"')
+    daemon.start().stop()
+    vouched = daemon.state["alive"]
+    (public / "slow").touch()
+    daemon.launch()
+    # The second line shows that this run has published, with the reading still out.
+    eventually(lambda: daemon.log.count("the fragment stays in") == 2)
+    assert daemon.command("override", "B=1", "--for", "1h", "--reason", "x").returncode == 0
+    daemon.expect("B", 1)
+    assert (daemon.state["alive"], daemon.state["advert"]["A"]) == (vouched, 1)
+    (public / "slow").unlink()
+    eventually(daemon.is_ready)
 
 
 def test_expiry_keeps_only_what_cannot_change(daemon, public):

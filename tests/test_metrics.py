@@ -10,10 +10,10 @@ from urllib.parse import quote
 import pytest
 
 from nodeagent.advert.state import State
-from nodeagent.daemon import store as board
+from nodeagent.daemon import store
 from nodeagent.daemon.metrics_server import Page, respond
 from nodeagent.outputs.prometheus import METRICS, PREFIX
-from nodeagent.runtime.supervisor import Children
+from nodeagent.runtime.supervisor import Supervisor
 from nodeagent.system.files import boot_id
 from tests.support import PROJECT, QUIET, eventually, fetch, free_port, tool
 
@@ -98,11 +98,11 @@ def test_a_port_that_is_taken_does_not_stop_the_advert(daemon):
 
 
 def test_a_state_past_the_limit_is_not_answered_with_an_old_page(tmp_path, capfd):
-    posting = board.Board(str(tmp_path / "state.json"), Children())
+    posting = store.StateStore(str(tmp_path / "state.json"), Supervisor())
     page, small = Page(posting._memory), State(advert={"Floor": 3}, boot=boot_id())
     posting.post(small)
     assert b"Floor" in page.current()
-    posting.post(small._replace(config_error="x" * board.MAX_STATE_BYTES))
+    posting.post(small._replace(config_error="x" * store.MAX_STATE_BYTES))
     assert respond(b"GET /metrics HTTP/1.1", page.current).startswith(b"HTTP/1.1 503")
     assert "over 32 MiB" in capfd.readouterr().err
     posting.post(small)

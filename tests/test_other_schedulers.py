@@ -5,7 +5,6 @@ import re
 import runpy
 import subprocess
 import sys
-import time
 import types
 
 import pytest
@@ -113,7 +112,7 @@ def test_the_elim_protocol(feeding):
     assert elim(feeding, "scratch up floor") == ("2 floor 3 up 1\n", 143)
     assert elim(feeding, "scratch") == ("", 97)
     feeding.stop()
-    time.sleep(2)
+    feeding.await_expiry()
     assert elim(feeding, "up")[0] == "1 up 0\n"
 
 
@@ -155,6 +154,6 @@ def test_the_pbs_hook_sets_resources_and_unsets_them_when_the_advert_expires(
     runpy.run_path(hook)
     assert resources == {"floor": 3, "up": True, "r_path": None, "admins_own": 5}
     feeding.stop()
-    time.sleep(2)
+    feeding.await_expiry()
     runpy.run_path(hook)
     assert resources == {"floor": None, "up": None, "r_path": None, "admins_own": 5}

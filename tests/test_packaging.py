@@ -12,7 +12,7 @@ from nodeagent.cli import COMMANDS
 from tests.pool.pool import build_package
 from tests.support import PROJECT, eventually, fetch, free_port, require, tool
 
-pytestmark = pytest.mark.xdist_group("packaging")
+pytestmark = [pytest.mark.xdist_group("packaging"), pytest.mark.slow]
 
 
 def output(*argv, **options):

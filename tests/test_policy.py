@@ -2,12 +2,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from nodeagent.advert.history import jitter_of
-from nodeagent.advert.policy import Memory, Rules, step, until_next
+from nodeagent.advert.policy import Memory, Rules, jitter_of, step, until_next
 from nodeagent.model import Reading
 from nodeagent.probes import cvmfs
 from nodeagent.probes.base import Target
-from nodeagent.runtime.child import Outcome
+from nodeagent.runtime.task import Outcome
 from nodeagent.survey import settle
 from tests.fakes.clock import GAP, RESTORE, play
 
@@ -87,7 +86,7 @@ def test_a_flag_never_returns_without_its_path():
 
 
 def test_a_reload_is_not_held():
-    memory = Memory({"A": False}, ["A"], {"A": (0, True)}, 0, 0)
+    memory = Memory({"A": False}, ["A"], {"A": {"since": 0, "value": True}}, 0, 0)
     assert step(memory, {"A": True}, {}, ["A"], 1, Rules(RESTORE, GAP, 1))[0].advert == {"A": True}
 
 

@@ -2,25 +2,30 @@
 
 from typing import NamedTuple
 
-from nodeagent.advert import health as derived
-from nodeagent.advert.catalog import FIXED_TABLES
+from nodeagent.advert import health
+from nodeagent.advert.catalog import fixed_values
+from nodeagent.advert.overrides import Overrides
 from nodeagent.htcondor import classad
-from nodeagent.model import DIRECT, Config, Settings, Values
+from nodeagent.model import DIRECT, Pace, Values
+from nodeagent.probes import DERIVED
+from nodeagent.settings import Config
 from nodeagent.survey import Survey
 
 
 class Facts(NamedTuple):
+    """The attributes as the config and the readings give them, before the policy."""
+
     values: Values
     reasons: dict[str, str]  # also of attributes that are left out
-    paces: dict[str, str]
+    paces: dict[str, Pace]
     lasting: list[str]  # what stays true while the agent is down
     refused: dict[str, str]  # values that would do harm, and so are left out
 
 
 def gather(survey: Survey) -> Facts:
     facts = Facts({}, {}, {}, [], {})
-    for table in FIXED_TABLES:
-        for name, value in survey.config[table].items():
+    for table, values in fixed_values(survey.config).items():
+        for name, value in values.items():
             facts.values[name], facts.paces[name] = value, DIRECT
             facts.reasons[name] = f"set under [{table}]"
             facts.lasting.append(name)
@@ -30,7 +35,7 @@ def gather(survey: Survey) -> Facts:
             continue
         reading, declared = survey.readings[key], target.attributes()
         for spelled, found in reading.values.items():
-            # Two repositories can come to one name. Then a no from either stands.
+            # a-b.org and a.b.org give the same attribute. It is false if either is.
             name = spelling.setdefault(spelled.upper(), spelled)
             if facts.values.get(name) is False or (found is None and name in facts.reasons):
                 continue
@@ -38,7 +43,7 @@ def gather(survey: Survey) -> Facts:
             facts.paces[name] = declared[spelled].pace
             if found is not None:
                 facts.values[name] = found
-            if target.probe.lasting:
+            if declared[spelled].lasting:
                 facts.lasting.append(name)
     facts.refused.update(classad.quote_all(facts.values)[1])
     for name, why in facts.refused.items():
@@ -48,11 +53,12 @@ def gather(survey: Survey) -> Facts:
 
 
 def compose(
-    config: Config, values: Values, reasons: dict[str, str], overrides: dict[str, Settings]
+    config: Config, values: Values, reasons: dict[str, str], overrides: Overrides
 ) -> tuple[Values, dict[str, str]]:
     """The advert, sorted, and a reason for each name."""
     advert, reasons = dict(values), dict(reasons)
-    known = (*(each.name for each in derived.ATTRIBUTES), *reasons, *values)
+    computed = (*(each.attribute for each in DERIVED), *health.ATTRIBUTES)
+    known = (*(each.name for each in computed), *reasons, *values)
     spelling = {name.upper(): name for name in known}
     for written, override in overrides.items():
         name = spelling.get(written.upper(), written)
@@ -60,7 +66,11 @@ def compose(
         if override["value"] is not None:
             advert[name] = override["value"]
         reasons[name] = f"overridden: {override['reason']}"
-    derived.add(config, advert, reasons)
+    for each in DERIVED:
+        name = each.attribute.name
+        if each.inputs[0] in advert and name not in reasons:  # else an override has set it
+            advert[name], reasons[name] = each.compute(advert)
+    health.add(config["health"], advert, reasons)
     return {name: advert[name] for name in sorted(advert, key=str.lower)}, reasons
 
 

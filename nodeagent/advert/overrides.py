@@ -2,20 +2,41 @@
 
 import json
 import time
+from typing import Optional, TypedDict
 
-from nodeagent.model import Problem, Settings
+from nodeagent.model import Problem, Value
 from nodeagent.system import files
 from nodeagent.system.files import Places
 
 FORMAT = 1
-Overrides = dict[str, Settings]
+
+
+class Override(TypedDict):
+    """One value, with its end on both clocks: the monotonic one holds only within a boot."""
+
+    value: Optional[Value]
+    reason: str
+    seconds: float
+    until: float  # by the wall clock
+    boot: str
+    ends: float  # by the monotonic clock of that boot
+
+
+Overrides = dict[str, Override]
+
+
+class Stored(TypedDict):
+    """overrides.json."""
+
+    format: int
+    overrides: Overrides
 
 
 def path(places: Places) -> str:
     return f"{places.kept}/overrides.json"
 
 
-def make(value: object, seconds: float, reason: str) -> Settings:
+def make(value: Optional[Value], seconds: float, reason: str) -> Override:
     return {
         "value": value,
         "reason": reason,
@@ -32,7 +53,7 @@ def load(places: Places) -> Overrides:
         data = files.read(path(places))
         if data is None:
             return {}
-        stored = json.loads(data)
+        stored: Stored = json.loads(data)
         if stored["format"] != FORMAT:
             raise ValueError(f"format {stored['format']} is a newer release's")
         overrides = {}
@@ -48,5 +69,5 @@ def load(places: Places) -> Overrides:
 
 
 def save(places: Places, overrides: Overrides) -> None:
-    text = json.dumps({"format": FORMAT, "overrides": overrides}, indent=1)
+    text = json.dumps(Stored(format=FORMAT, overrides=overrides), indent=1)
     files.write(path(places), text.encode() + b"\n", durable=True)

@@ -3,36 +3,64 @@
 import json
 import time
 from binascii import crc32
-from typing import Any, NamedTuple, Optional
+from typing import Any, NamedTuple, Optional, TypedDict
 
+from nodeagent.advert.overrides import Overrides
 from nodeagent.advert.policy import Memory
-from nodeagent.model import OFFLINE_GPUS, Settings, Values
+from nodeagent.model import Reading, Standing, Value, Values
 from nodeagent.system import files
 from nodeagent.system.files import Places
 from nodeagent.system.processes import exists
 
-FORMAT = 1
+FORMAT = 2
+
+
+class Hold(TypedDict):
+    """A change that the policy holds back."""
+
+    value: Optional[Value]
+    due: float  # by the monotonic clock
+
+
+class Change(TypedDict):
+    """A change that went into the advert."""
+
+    time: float
+    old: Optional[Value]
+    new: Optional[Value]
+    reason: str
+
+
+class OutputState(TypedDict):
+    """How an output stands."""
+
+    status: Standing
+    detail: str
+    updates: int  # reconfigs and the like, since the boot
 
 
 class State(NamedTuple):
+    """The advert and all that explains it. It is good for one boot."""
+
     advert: Values = {}
     reasons: dict[str, str] = {}
-    meanings: dict[str, list[str]] = {}  # each text, and the names that it explains
-    refused: dict[str, str] = {}
-    lasting: list[str] = []
-    held: dict[str, Settings] = {}  # value, and when it is due by the monotonic clock
-    history: dict[str, list[Any]] = {}  # the last changes of each name: time, old, new, reason
-    overrides: dict[str, Settings] = {}
-    readings: dict[str, Settings] = {}
-    outputs: dict[str, Settings] = {}  # see outputs.Receipt
-    policy: Optional[list[Any]] = None
+    meanings: dict[str, list[str]] = {}  # each help text, and the names that it explains
+    refused: dict[str, str] = {}  # names that are left out as harmful, and why
+    lasting: list[str] = []  # names that stay when the advert expires
+    held: dict[str, Hold] = {}
+    history: dict[str, list[Change]] = {}
+    overrides: Overrides = {}
+    readings: dict[str, Reading] = {}
+    outputs: dict[str, OutputState] = {}
+    policy: Memory = Memory()
     accepted: dict[str, str] = {}  # the reason behind each value when the policy took it
-    publishing: dict[str, Settings] = {}  # the settings to expire by, should the config break
+    # The settings of each output that is on, so that expiry needs no config.
+    publishing: dict[str, dict[str, Any]] = {}
     config_digest: int = 0
     config_error: str = ""
     expire_after: float = 0.0
     pid: int = 0  # of the daemon, while it runs
-    alive: float = 0.0  # when all this was last vouched for, by the monotonic clock
+    alive: float = 0.0  # when the agent last vouched for the advert, by the monotonic clock
     boot: str = ""
 
     @property
@@ -47,23 +75,44 @@ class State(NamedTuple):
     def is_expired(self) -> bool:
         return self.age >= self.expire_after
 
+    def updates_of(self, output: str) -> int:
+        return self.outputs[output]["updates"] if output in self.outputs else 0
+
 
 def encode(state: State) -> bytes:
-    body = json.dumps(state._asdict(), separators=(",", ":")).encode()
-    return _head(body) + body + b"}\n"
+    readings = {key: reading._asdict() for key, reading in state.readings.items()}
+    fields = dict(state._asdict(), readings=readings, policy=state.policy._asdict())
+    body = json.dumps(fields, separators=(",", ":")).encode()
+    return _head(FORMAT, body) + body + b"}\n"
 
 
 def decode(data: bytes) -> Optional[State]:
-    """None for a damaged file, or one from before the last boot."""
+    """None for a damaged file, one of a later release, or one from before the last boot."""
     body = data.partition(b'"state":')[2][:-2]
-    if not data.startswith(_head(body)):
+    if data.startswith(_head(FORMAT, body)):
+        fields = json.loads(body)
+    elif data.startswith(_head(1, body)):
+        from nodeagent.advert.migration import from_format_1
+
+        fields = from_format_1(json.loads(body))
+    else:
         return None
-    state = State(**{key: value for key, value in json.loads(body).items() if key in State._fields})
+    raw: Any = State(**_known(State._fields, fields))
+    state = State._replace(
+        raw,
+        readings={key: Reading(**_known(Reading._fields, r)) for key, r in raw.readings.items()},
+        policy=Memory(**_known(Memory._fields, raw.policy)),
+    )
     return state if state.boot == files.boot_id() else None
 
 
-def _head(body: bytes) -> bytes:
-    return b'{"format":%d,"crc32":"%08x","state":' % (FORMAT, crc32(body))
+def _known(names: tuple[str, ...], fields: dict[str, Any]) -> dict[str, Any]:
+    """Within a format, releases may add and drop fields that have defaults."""
+    return {name: value for name, value in fields.items() if name in names}
+
+
+def _head(format_number: int, body: bytes) -> bytes:
+    return b'{"format":%d,"crc32":"%08x","state":' % (format_number, crc32(body))
 
 
 def load(places: Places) -> Optional[State]:
@@ -74,16 +123,19 @@ def load(places: Places) -> Optional[State]:
 
 
 def expired(state: State) -> State:
-    """What is left once the agent has been down too long. Its return is like a boot."""
-    kept = {*state.lasting, OFFLINE_GPUS}  # a failed card stays out of service
+    """What is left once the agent has been down too long."""
+    kept = set(state.lasting)
     advert = {name: value for name, value in state.advert.items() if name in kept}
     gone = dict.fromkeys(state.advert.keys() - kept, "withdrawn, because the agent is down")
-    policy = state.policy and list(Memory(*state.policy)._replace(advert=advert, waiting={}))
     readings = {
-        key: {**reading, "values": {n: v for n, v in reading["values"].items() if n in kept}}
+        key: reading._replace(values={n: v for n, v in reading.values.items() if n in kept})
         for key, reading in state.readings.items()
     }
-    reasons = {**state.reasons, **gone}
     return state._replace(
-        advert=advert, reasons=reasons, held={}, policy=policy, readings=readings, config_digest=-1
+        advert=advert,
+        reasons={**state.reasons, **gone},
+        held={},
+        policy=state.policy._replace(advert=advert, waiting={}),
+        readings=readings,
+        config_digest=-1,  # matches no config, so the agent's next readings are not held
     )

@@ -1,1 +1,1 @@
-"""A module for each command, with a `main(arguments)` that returns the exit code."""
+"""A module for each command: `main` returns its exit code, and `add_options` names its options."""

@@ -1,9 +1,13 @@
-import time
-from argparse import Namespace
+"""Probe once and publish."""
 
-from nodeagent.advert import history as ledger
-from nodeagent.advert import overrides, state
-from nodeagent.commands.shared import become_the_agent, call_aloud, publish, survey_aloud, warn_of
+import time
+from argparse import ArgumentParser
+from typing import Protocol
+
+from nodeagent import outputs
+from nodeagent.advert import history, overrides, state
+from nodeagent.commands.arguments import Arguments
+from nodeagent.commands.oneshot import become_the_agent, call_aloud, publish, survey_aloud, warn_of
 from nodeagent.config.validate import load_checked
 from nodeagent.htcondor import fragment
 from nodeagent.system import files
@@ -11,7 +15,17 @@ from nodeagent.system.host import Host
 from nodeagent.text import printable
 
 
-def main(arguments: Namespace) -> int:
+class ApplyArguments(Arguments, Protocol):
+    """Of `apply`."""
+
+    dry_run: bool
+
+
+def add_options(parser: ArgumentParser) -> None:
+    parser.add_argument("--dry-run", action="store_true", help="show the diff and change nothing")
+
+
+def main(arguments: ApplyArguments) -> int:
     path = arguments.config
     config = call_aloud("the config", lambda: load_checked(path), 60)
     places = files.places_to_read()
@@ -20,13 +34,14 @@ def main(arguments: Namespace) -> int:
         become_the_agent(places, "`systemctl reload nodeagent` makes it probe and publish now")
     survey = survey_aloud(config, Host())
     old = state.load(places) or state.State()
-    new = ledger.at_once(old, survey, overrides.load(places))
+    new = history.at_once(old, survey, overrides.load(places))
     warn_of(new.refused)
     if arguments.dry_run:
         print_diff(places.fragment, fragment.render(new.advert))
         return 0
 
-    return 0 if publish(new._replace(alive=time.monotonic()), places) else 1
+    new = new._replace(alive=time.monotonic(), publishing=outputs.publishing(config))
+    return 0 if publish(new, places) else 1
 
 
 def print_diff(path: str, new: fragment.Fragment) -> None:

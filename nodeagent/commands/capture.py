@@ -1,41 +1,64 @@
+"""Archive what the probes read, less what identifies the node."""
+
 import io
 import json
 import os
 import re
 import stat
 import tarfile
-from argparse import Namespace
+from argparse import ArgumentParser
 from collections.abc import Callable
+from typing import Protocol
 
 from nodeagent.advert.compose import as_found
-from nodeagent.commands.shared import survey_aloud
-from nodeagent.config.load import DEFAULT_FILE, load
-from nodeagent.model import BadInput, Config, Settings
-from nodeagent.probes import PROBES, site
+from nodeagent.commands.arguments import Arguments
+from nodeagent.commands.oneshot import survey_aloud
+from nodeagent.config.load import load
+from nodeagent.config.sources import DEFAULT_FILE
+from nodeagent.model import BadInput, RecordedFile
+from nodeagent.probes import PROBES, cvmfs
+from nodeagent.settings import Config
 from nodeagent.system.host import ANSWERS
-from nodeagent.system.recording import RecordingHost
+from nodeagent.system.recording import RecordingHost, plain_file
 from nodeagent.text import printable
 
 UUID = r"[0-9a-fA-F]{8}(?:-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}"
 
 
-def main(arguments: Namespace) -> int:
+class CaptureArguments(Arguments, Protocol):
+    """Of `capture`."""
+
+    archive: str
+
+
+def add_options(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "archive",
+        nargs="?",
+        default="node-capture.tar.gz",
+        metavar="FILE",
+        help="a new .tar.gz file",
+    )
+
+
+def main(arguments: CaptureArguments) -> int:
     if os.path.lexists(arguments.archive):
         raise BadInput(f"{arguments.archive} exists already; name another file")
     config = load(arguments.config)
     # What a site writes or prints itself may hold anything.
-    config.update(attributes={}, expressions={})
-    config[site.PROBE.name]["enabled"] = False
-    config["health"]["require"] = None
-    survey = survey_aloud(config, RecordingHost(config["cvmfs"]["base"]))
+    config["attributes"], config["expressions"], config["health"]["require"] = {}, {}, None
+    for probe in PROBES:
+        if probe.is_private:
+            probe.table(config)["enabled"] = False
+    survey = survey_aloud(config, RecordingHost(cvmfs.PROBE.table(config)["base"]))
 
-    files: Settings = {}
-    answers: Settings = {}
-    for reading in survey.readings.values():
-        for path, entry in (reading.trace or {}).get("files", {}).items():
-            if entry[1] or path not in files:
-                files[path] = entry
-        answers.update((reading.trace or {}).get("answers", {}))
+    files: dict[str, RecordedFile] = {}
+    answers: dict[str, object] = {}
+    for trace in filter(None, (reading.trace for reading in survey.readings.values())):
+        for path, file in trace["files"].items():
+            if file["text"] or path not in files:
+                files[path] = file
+        answers.update(trace["answers"])
     texts = {
         ANSWERS: json.dumps(answers, indent=1, sort_keys=True),
         "/expected.json": json.dumps(as_found(survey).values, indent=1),
@@ -43,7 +66,7 @@ def main(arguments: Namespace) -> int:
         "/proc/sys/kernel/osrelease": os.uname().release,
         "/proc/sys/kernel/arch": os.uname().machine,
     }
-    files.update((path, [stat.S_IFREG | 0o644, f"{text}\n"]) for path, text in texts.items())
+    files.update((path, plain_file(f"{text}\n")) for path, text in texts.items())
     write_archive(arguments.archive, files, anonymiser())
     print(printable(f"wrote {arguments.archive}. To replay it:"))
     print(printable(f"tar xf {arguments.archive} && nodeagent probe --root node"))
@@ -76,10 +99,10 @@ def probe_settings(config: Config) -> str:
         return json.dumps(value, ensure_ascii=False)
 
     lines = []
-    for probe in (probe for probe in PROBES if probe is not site.PROBE):
-        table = config[probe.name]
-        was_set = (key for key in table if f"{probe.name}.{key}" in config["loaded"]["origins"])
-        settings = {**{key: table[key] for key in was_set}, **table["entries"]}
+    for probe in (probe for probe in PROBES if not probe.is_private):
+        table, origins = probe.table(config), config["loaded"]["origins"]
+        was_set = {key: value for key, value in table.items() if f"{probe.name}.{key}" in origins}
+        settings = {**was_set, **table["entries"]}
         if settings:
             lines += [
                 f"[{probe.name}]",
@@ -88,9 +111,12 @@ def probe_settings(config: Config) -> str:
     return "\n".join(lines)
 
 
-def write_archive(path: str, files: Settings, anonymous: Callable[[str], str]) -> None:
+def write_archive(
+    path: str, files: dict[str, RecordedFile], anonymous: Callable[[str], str]
+) -> None:
     with tarfile.open(path, "x:gz") as archive:
-        for name, (mode, text) in sorted(files.items()):
+        for name in sorted(files):
+            mode, text = files[name]["mode"], files[name]["text"]
             member = tarfile.TarInfo(f"node{anonymous(name)}")
             member.mode = stat.S_IMODE(mode) | 0o600
             data = anonymous(text).encode(errors="replace")

@@ -1,28 +1,35 @@
-from argparse import Namespace
+"""Check the config files, and change nothing."""
 
-from nodeagent.commands import terminal as report
-from nodeagent.config import validate as vetting
+from argparse import ArgumentParser
+
+from nodeagent.commands import terminal
+from nodeagent.commands.arguments import ReportArguments, add_format
+from nodeagent.config import validate
 from nodeagent.config.load import load
 from nodeagent.model import BadInput
 
 
-def main(arguments: Namespace) -> int:
+def add_options(parser: ArgumentParser) -> None:
+    add_format(parser)
+
+
+def main(arguments: ReportArguments) -> int:
     try:
         config = load(arguments.config)
         if config["expressions"]:
-            from nodeagent.runtime.supervisor import Children
+            from nodeagent.runtime.supervisor import Supervisor
 
-            Children().call("HTCondor's tools", lambda: vetting.check_expressions(config), 60)
+            Supervisor().call("HTCondor's tools", lambda: validate.check_expressions(config), 60)
     except BadInput as problem:
         if arguments.format == "json":
-            report.as_json({"ok": False, "error": str(problem)})
+            terminal.as_json({"ok": False, "error": str(problem)})
         raise
-    files, warnings = config["loaded"]["files"], vetting.warnings(config)
+    files, warnings = config["loaded"]["files"], validate.warnings(config)
     if arguments.format == "json":
-        report.as_json({"ok": True, "files": files, "warnings": warnings})
+        terminal.as_json({"ok": True, "files": files, "warnings": warnings})
     else:
         checked = [
             ("ok", file) for file in files or ["there is no config file; the defaults apply"]
         ]
-        report.table([*checked, *(("note", warning) for warning in warnings)])
+        terminal.table([*checked, *(("note", warning) for warning in warnings)])
     return 0

@@ -1,10 +1,13 @@
-from argparse import Namespace
+"""Run each check, and print the findings."""
+
+from argparse import ArgumentParser
 from collections.abc import Callable, Iterator
 
 from nodeagent import doctor
 from nodeagent.advert.compose import as_found
-from nodeagent.commands import terminal as report
-from nodeagent.commands.shared import call_aloud, survey_aloud
+from nodeagent.commands import terminal
+from nodeagent.commands.arguments import ReportArguments, add_format
+from nodeagent.commands.oneshot import call_aloud, survey_aloud
 from nodeagent.config.load import load
 from nodeagent.doctor import Finding, Patient, environment, hardware, memlock, publishing
 from nodeagent.model import Problem
@@ -21,31 +24,34 @@ CHECKS: dict[str, Check] = {
     "probes": hardware.faults,
     "cvmfs": hardware.cvmfs_unlisted,
 }
-LEVELS = (doctor.OK, doctor.NOTE, doctor.ERROR)
 
 
-def main(arguments: Namespace) -> int:
+def add_options(parser: ArgumentParser) -> None:
+    add_format(parser)
+
+
+def main(arguments: ReportArguments) -> int:
     config, host = load(arguments.config), Host()
     survey = survey_aloud(config, host)
     patient = Patient(config, host, survey.readings, as_found(survey).values)
     findings = [each for name, check in CHECKS.items() for each in examine(name, check, patient)]
-    findings.sort(key=lambda finding: LEVELS.index(finding.level))
+    findings.sort(key=lambda finding: doctor.LEVELS.index(finding.level))
     if arguments.format == "json":
-        report.as_json({"findings": [finding._asdict() for finding in findings]})
+        terminal.as_json({"findings": [finding._asdict() for finding in findings]})
     else:
-        report.table(
-            row
-            for level, subject, text, fixes in findings
-            for row in [
-                (level, subject, text),
-                *(("", "fix" * (fix is fixes[0]), fix) for fix in fixes),
-            ]
-        )
+        terminal.table(row for finding in findings for row in rows(finding))
     return int(any(finding.level == doctor.ERROR for finding in findings))
+
+
+def rows(finding: Finding) -> Iterator[tuple[str, str, str]]:
+    yield finding.level, finding.subject, finding.text
+    for at, fix in enumerate(finding.fix):
+        yield "", "" if at else "fix", fix
 
 
 def examine(name: str, check: Check, patient: Patient) -> list[Finding]:
     try:
-        return [Finding(*each) for each in call_aloud(name, lambda: list(check(patient)), 45)]
+        found = call_aloud(name, lambda: [each._asdict() for each in check(patient)], 45)
+        return [Finding(**each) for each in found]
     except Problem as problem:
         return [Finding(doctor.NOTE, name, f"not checked: {problem}")]

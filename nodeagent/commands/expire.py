@@ -3,20 +3,20 @@
 import os
 import signal
 import time
-from argparse import Namespace
 from typing import Optional
 
+from nodeagent import outputs
 from nodeagent.advert import state
-from nodeagent.commands.shared import publish
+from nodeagent.commands.arguments import Arguments
+from nodeagent.commands.oneshot import publish
 from nodeagent.config.load import load
-from nodeagent.outputs import publishers
 from nodeagent.system import files
 from nodeagent.system.files import Places
 from nodeagent.system.host import Host
 from nodeagent.text import log
 
 
-def main(arguments: Namespace) -> int:
+def main(arguments: Arguments) -> int:
     for number in (signal.SIGUSR1, signal.SIGHUP):  # from `override`; from a closing terminal
         signal.signal(number, signal.SIG_IGN)
     places, started = files.own_places(), time.monotonic()
@@ -35,13 +35,13 @@ def main(arguments: Namespace) -> int:
 
 def last_state(config_path: Optional[str], places: Places) -> state.State:
     last = state.load(places)
-    if last and last.publishing:
+    if last and last.expire_after:
         return last
-    # With the state damaged, nothing is known to last, and only its file tells the time.
+    # The state is damaged. Everything has to go, and the file's age has to do for the agent's.
     config, file = load(config_path), Host().stat(places.state)
     age = max(time.time() - file.st_mtime, 0) if file else config["agent"]["expire_after"]
     return state.State(
-        publishing=publishers.tables(config),
+        publishing=outputs.publishing(config),
         expire_after=config["agent"]["expire_after"],
         alive=last.alive if last else time.monotonic() - age,
         boot=files.boot_id(),

@@ -1,17 +1,31 @@
+"""One attribute's meaning, evidence and history."""
+
 import time
-from argparse import Namespace
-from typing import Optional
+from argparse import ArgumentParser
+from typing import Optional, Protocol
 
 from nodeagent.advert import state
 from nodeagent.advert.state import State
-from nodeagent.commands import terminal as report
+from nodeagent.commands import terminal
+from nodeagent.commands.arguments import ReportArguments, add_format
 from nodeagent.htcondor import classad
 from nodeagent.model import Problem, Value
 from nodeagent.system import files
 from nodeagent.text import label, show, suggestion
 
 
-def main(arguments: Namespace) -> int:
+class ExplainArguments(ReportArguments, Protocol):
+    """Of `explain`."""
+
+    name: str
+
+
+def add_options(parser: ArgumentParser) -> None:
+    parser.add_argument("name", metavar="NAME", help="the attribute")
+    add_format(parser)
+
+
+def main(arguments: ExplainArguments) -> int:
     now = state.load(files.places_to_read())
     is_from_daemon = bool(now and now.is_running and now.meanings)
     if not (now and is_from_daemon):
@@ -24,12 +38,12 @@ def main(arguments: Namespace) -> int:
         raise Problem(f"nodeagent sets no attribute {arguments.name}{hint}")
 
     value, held = now.advert.get(name), now.held.get(name)
-    sources = [key for key, reading in now.readings.items() if name in reading["values"]]
+    sources = [key for key, reading in now.readings.items() if name in reading.values]
     evidence = now.reasons.get(name, "it is left out where it does not apply")
     changes = now.history.get(name, [])[::-1]
     meaning = known[name].replace("<NAME>", name.rpartition("_")[0])
     if arguments.format == "json":
-        report.as_json(
+        terminal.as_json(
             {
                 "name": name,
                 "value": value,
@@ -38,7 +52,7 @@ def main(arguments: Namespace) -> int:
                 "from_daemon": is_from_daemon,
                 "held": held
                 and {"value": held["value"], "seconds": round(held["due"] - time.monotonic())},
-                "changes": [dict(zip(("time", "old", "new", "reason"), each)) for each in changes],
+                "changes": changes,
                 "requirements": requirement(name, value),
             }
         )
@@ -49,22 +63,23 @@ def main(arguments: Namespace) -> int:
     if not is_from_daemon:
         rows.append(("note", "no daemon is running, so this was probed just now"))
     if held:
-        rows.append(("held", f"becomes {show(held['value'])} at {report.moment(held['due'])}"))
-    for when, old, new, reason in changes:
-        clock = time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(when))
-        rows.append(("changed", f"{clock}  {show(old)} -> {show(new)}: {reason}"))
-    report.table([*rows, ("submit", f"requirements = {requirement(name, value)}")])
+        rows.append(("held", f"becomes {show(held['value'])} at {terminal.moment(held['due'])}"))
+    for change in changes:
+        clock = time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(change["time"]))
+        values = f"{show(change['old'])} -> {show(change['new'])}"
+        rows.append(("changed", f"{clock}  {values}: {change['reason']}"))
+    terminal.table([*rows, ("submit", f"requirements = {requirement(name, value)}")])
     return 0
 
 
 def probe_now(config_path: Optional[str]) -> State:
-    from nodeagent.advert import history as ledger
-    from nodeagent.commands.shared import survey_aloud
+    from nodeagent.advert import history
+    from nodeagent.commands.oneshot import survey_aloud
     from nodeagent.config.load import load
     from nodeagent.system.host import Host
 
     survey = survey_aloud(load(config_path), Host())
-    now = ledger.at_once(State(), survey, {})
+    now = history.at_once(State(), survey, {})
     return now._replace(history={})
 
 

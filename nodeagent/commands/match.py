@@ -1,60 +1,85 @@
+"""Hold a job against this node, and say which clauses fail."""
+
 import os
 import tempfile
-from argparse import Namespace
+from argparse import ArgumentParser
+from typing import Optional, Protocol
 
 from nodeagent.advert import state
-from nodeagent.commands import terminal as report
-from nodeagent.commands.shared import call_aloud
-from nodeagent.config import load as config
-from nodeagent.htcondor import matching as matchmaking
-from nodeagent.htcondor import tools as condor
-from nodeagent.model import BadInput, Problem, Settings
+from nodeagent.commands import terminal
+from nodeagent.commands.arguments import ReportArguments, add_format
+from nodeagent.commands.oneshot import call_aloud
+from nodeagent.config import sources
+from nodeagent.config.load import load
+from nodeagent.htcondor import matching, tools
+from nodeagent.model import BadInput, Problem
 from nodeagent.runtime.child import drop_root
 from nodeagent.system import files
 from nodeagent.text import nearest, printable, shorten
 
 
-def main(arguments: Namespace) -> int:
+class MatchArguments(ReportArguments, Protocol):
+    """Of `match`."""
+
+    expression: Optional[str]
+    submit: Optional[str]
+
+
+class Failing(matching.Clause):
+    """A clause that is not true, with advice."""
+
+    fix: str
+
+
+def add_options(parser: ArgumentParser) -> None:
+    parser.add_argument("expression", nargs="?", metavar="EXPR", help="a job's requirements")
+    parser.add_argument("--submit", metavar="FILE", help="a submit file, in place of EXPR")
+    add_format(parser)
+
+
+def main(arguments: MatchArguments) -> int:
     if (arguments.expression is None) == (arguments.submit is None):
         raise BadInput("expected an expression, or --submit FILE")
-    submit = arguments.submit and config.read(arguments.submit)
-    user = config.load(arguments.config)["loaded"]["user"]
+    submit = arguments.submit and sources.read(arguments.submit)
+    user = load(arguments.config)["loaded"]["user"]
     here = os.getcwd()
 
-    def read_job() -> matchmaking.Ad:
+    def read_job() -> matching.Ad:
         if submit is None:
-            return matchmaking.job_from_expression(" ".join(arguments.expression.splitlines()))
+            return matching.job_from_expression(" ".join((arguments.expression or "").splitlines()))
         os.chdir(here)
         if user:  # a submit file can run commands
             drop_root(user)
         with tempfile.TemporaryDirectory(dir="/tmp") as folder:
-            return matchmaking.job_from_submit(submit, folder)
+            return matching.job_from_submit(submit, folder)
 
     try:
-        call_aloud("HTCondor's config", condor.running_startd, 20)
+        call_aloud("HTCondor's config", tools.running_startd, 20)
         job = call_aloud("condor_submit", read_job, 60)
         with tempfile.TemporaryDirectory() as folder:
             verdict = call_aloud(
-                "the startd", lambda: matchmaking.best_slot(job, submit is not None, folder), 60
+                "the startd", lambda: matching.best_slot(job, submit is not None, folder), 60
             )
     except Problem as problem:  # exit 1 is kept for "does not match"
         raise BadInput(str(problem)) from None
 
     now = state.load(files.places_to_read()) or state.State()
-    failing = [clause for clause in verdict["clauses"] if clause["result"] != "true"]
-    for clause in failing:
-        clause["fix"] = remedy(clause, verdict["known"], now)
+    failing = [
+        Failing(**clause, fix=remedy(clause, verdict["known"], now))
+        for clause in verdict["clauses"]
+        if clause["result"] != "true"
+    ]
     if arguments.format == "json":
-        report.as_json({"matches": not failing, "slot": verdict["slot"], "failing": failing})
+        terminal.as_json({"matches": not failing, "slot": verdict["slot"], "failing": failing})
     elif failing:
         print(printable(f"does not match {verdict['slot']}"))
-        report.table(row for clause in failing for row in rows(clause))
+        terminal.table(row for clause in failing for row in rows(clause))
     else:
         print(printable(f"matches {verdict['slot']}"))
     return int(bool(failing))
 
 
-def rows(clause: Settings) -> list[tuple[str, str]]:
+def rows(clause: Failing) -> list[tuple[str, str]]:
     whose = "the job requires" if clause["side"] == "job" else "the node requires"
     values = ", ".join(
         f"{name} is {shorten(value, 60)}" for name, value in clause["values"].items()
@@ -67,7 +92,7 @@ def rows(clause: Settings) -> list[tuple[str, str]]:
     ]
 
 
-def remedy(clause: Settings, known: list[str], now: state.State) -> str:
+def remedy(clause: matching.Clause, known: list[str], now: state.State) -> str:
     ours = {name.lower(): name for name in now.reasons}
     names = {written.rpartition(".")[2]: value for written, value in clause["values"].items()}
     for name in sorted(names, key=lambda name: names[name] not in ("undefined", "false")):

@@ -1,16 +1,18 @@
+"""Set, list and clear overrides."""
+
 import os
 import signal
-from argparse import Namespace
-from typing import Optional
+from argparse import ArgumentParser
+from typing import Optional, Protocol
 
 from nodeagent.advert import catalog, overrides, state
 from nodeagent.advert.catalog import declared
-from nodeagent.commands import terminal as report
+from nodeagent.commands import terminal
+from nodeagent.commands.arguments import ReportArguments, add_format
 from nodeagent.config.load import load
 from nodeagent.htcondor import classad
-from nodeagent.htcondor.reserved import is_reserved
-from nodeagent.model import OFFLINE_GPUS, BadInput, Config, Problem, Value, type_of
-from nodeagent.settings import attribute_name, period
+from nodeagent.model import BadInput, Problem, Value, ValueType, type_of
+from nodeagent.settings import Config, attribute_name, period
 from nodeagent.system import files
 from nodeagent.system.files import Places
 from nodeagent.text import log, shorten, show, suggestion
@@ -18,7 +20,24 @@ from nodeagent.text import log, shorten, show, suggestion
 MAX_OVERRIDES = 200
 
 
-def main(arguments: Namespace) -> int:
+class OverrideArguments(ReportArguments, Protocol):
+    """Of `override`."""
+
+    action: str
+    names: list[str]
+    duration: Optional[str]
+    reason: Optional[str]
+
+
+def add_options(parser: ArgumentParser) -> None:
+    parser.add_argument("action", metavar="ACTION", help="NAME=VALUE, list or clear")
+    parser.add_argument("names", nargs="*", metavar="NAME", help="what to clear (default: all)")
+    parser.add_argument("--for", dest="duration", metavar="TIME", help="for how long, such as 2h")
+    parser.add_argument("--reason", metavar="TEXT", help="why, for whoever finds it")
+    add_format(parser)
+
+
+def main(arguments: OverrideArguments) -> int:
     if arguments.action == "list":
         is_own = os.environ.get("NODEAGENT_DIR")
         print_list(overrides.load(files.own_places() if is_own else files.SYSTEM), arguments.format)
@@ -49,9 +68,10 @@ def clear(current: overrides.Overrides, names: list[str]) -> None:
         current.pop(spelling[name.upper()], None)
 
 
-def add(current: overrides.Overrides, arguments: Namespace, places: Places) -> None:
+def add(current: overrides.Overrides, arguments: OverrideArguments, places: Places) -> None:
     written, equals, text = " ".join([arguments.action, *arguments.names]).partition("=")
-    if not (equals and arguments.duration and (arguments.reason or "").strip()):
+    reason = (arguments.reason or "").strip()
+    if not (equals and arguments.duration and reason):
         raise BadInput("expected NAME=VALUE --for TIME --reason TEXT, or list, or clear [NAME...]")
     try:
         name, seconds = attribute_name(written), period(arguments.duration)
@@ -63,23 +83,23 @@ def add(current: overrides.Overrides, arguments: Namespace, places: Places) -> N
         del current[other]
     if len(current) >= MAX_OVERRIDES:
         raise Problem(f"there are {MAX_OVERRIDES} overrides already, which is the limit")
-    current[name] = overrides.make(value, seconds, shorten(arguments.reason.strip()))
+    current[name] = overrides.make(value, seconds, shorten(reason))
 
 
-def identify(name: str, config: Config, places: Places) -> tuple[str, str]:
+def identify(name: str, config: Config, places: Places) -> tuple[str, ValueType]:
     """The attribute's own spelling, and its type."""
-    if is_reserved(name) or name.upper() == OFFLINE_GPUS:
+    if catalog.steers_the_scheduler(name):
         raise BadInput(f"{name} steers HTCondor itself, and cannot be overridden")
     known = declared(config, (state.load(places) or state.State()).readings)
     for spelled, attribute in known.items():
         if spelled.upper() == name.upper():
             return spelled, attribute.type
-    if not catalog.may_be_discovered(config, name):
+    if not catalog.discoverer(config, name):
         log(f"note: nothing else sets {name}{suggestion(name, known)}")
     return name, "boolean" if name.upper().startswith("HAS_") else "any"
 
 
-def parse_value(name: str, kind: str, text: str) -> Optional[Value]:
+def parse_value(name: str, kind: ValueType, text: str) -> Optional[Value]:
     try:
         value = classad.parse(text)
     except ValueError:
@@ -99,11 +119,15 @@ def parse_value(name: str, kind: str, text: str) -> Optional[Value]:
 
 def print_list(current: overrides.Overrides, form: str) -> None:
     if form == "json":
-        fields = ("value", "reason", "until")
-        report.as_json({name: {key: each[key] for key in fields} for name, each in current.items()})
+        terminal.as_json(
+            {
+                name: {"value": each["value"], "reason": each["reason"], "until": each["until"]}
+                for name, each in current.items()
+            }
+        )
     elif current:
-        report.table(
-            (name, show(each["value"]), f"until {report.moment(each['ends'])}", each["reason"])
+        terminal.table(
+            (name, show(each["value"]), f"until {terminal.moment(each['ends'])}", each["reason"])
             for name, each in current.items()
         )
     else:

@@ -1,20 +1,41 @@
-import os
-from argparse import Namespace
+"""Probe the node, and print what was found."""
 
-from nodeagent.advert.catalog import FIXED_TABLES, declared
+import os
+from argparse import ArgumentParser
+from typing import Optional, Protocol
+
+from nodeagent.advert.catalog import declared, fixed_values
 from nodeagent.advert.compose import as_found
-from nodeagent.commands import terminal as report
-from nodeagent.commands.shared import survey_aloud, warn_of
+from nodeagent.commands import terminal
+from nodeagent.commands.arguments import ReportArguments, add_format
+from nodeagent.commands.oneshot import survey_aloud, warn_of
 from nodeagent.config.load import load
-from nodeagent.htcondor import classad
-from nodeagent.model import OK, BadInput, Config, Values
-from nodeagent.probes import PROBES
+from nodeagent.model import OK, BadInput, Values
+from nodeagent.outputs import OUTPUTS
+from nodeagent.outputs.base import Offer
+from nodeagent.probes import DERIVED, PROBES
+from nodeagent.settings import Config
 from nodeagent.survey import Survey
 from nodeagent.system.host import Host
 from nodeagent.text import label, show, suggestion
 
+FORMATS = {form: output for output in OUTPUTS for form in output.formats}
 
-def main(arguments: Namespace) -> int:
+
+class ProbeArguments(ReportArguments, Protocol):
+    """Of `probe`."""
+
+    probes: list[str]
+    root: Optional[str]
+
+
+def add_options(parser: ArgumentParser) -> None:
+    parser.add_argument("probes", nargs="*", metavar="PROBE", help="only these probes")
+    add_format(parser, *FORMATS)
+    parser.add_argument("--root", metavar="DIR", help="probe a captured node; no program is run")
+
+
+def main(arguments: ProbeArguments) -> int:
     if arguments.root is not None and not os.path.isdir(arguments.root):
         raise BadInput(f"--root: {arguments.root} is not a folder; unpack a capture first")
     host = Host(arguments.root)
@@ -24,30 +45,36 @@ def main(arguments: Namespace) -> int:
     survey = survey_aloud(config, host)
     facts = as_found(survey)
     advert, reasons = facts.values, facts.reasons
-    if arguments.probes:  # it depends on probes that may not have run
-        advert.pop("MPI_READY", None)
-        reasons.pop("MPI_READY", None)
+    if arguments.probes:  # these depend on probes that may not have run
+        for derived in DERIVED:
+            advert.pop(derived.attribute.name, None)
+            reasons.pop(derived.attribute.name, None)
 
     if arguments.format == "table":
         print_table(advert, reasons, survey)
         return 0
     warn_of(facts.refused)
     if arguments.format == "json":
-        taken = {key: survey.readings[key]._asdict() for key in survey.targets}
-        report.as_json({"attributes": advert, "readings": report.readings(taken)})
+        taken = {key: survey.readings[key] for key in survey.targets}
+        terminal.as_json({"attributes": advert, "readings": terminal.readings(taken)})
     else:
-        print(*for_scheduler(arguments.format, advert, survey), sep="\n")
+        output, offer = FORMATS[arguments.format], Offer(advert, declared(config, survey.targets))
+        print(*output.render(arguments.format, output.table(config), offer), sep="\n")
     return 0
 
 
 def keep_only(config: Config, names: list[str]) -> None:
-    known = [*(probe.name for probe in PROBES), *FIXED_TABLES]
+    known = [*(probe.name for probe in PROBES), *fixed_values(config)]
     for name in names:
         if name not in known:
             hint = suggestion(name, known) or f"; known are {', '.join(known)}"
             raise BadInput(f"there is no probe {name}{hint}")
-    for name in set(known).difference(names):
-        config[name] = {} if name in FIXED_TABLES else {**config[name], "enabled": False}
+    for probe in PROBES:
+        if probe.name not in names:
+            probe.table(config)["enabled"] = False
+    for name, values in fixed_values(config).items():
+        if name not in names:
+            values.clear()
     config["health"]["require"] = None
 
 
@@ -60,22 +87,4 @@ def print_table(advert: Values, reasons: dict[str, str], survey: Survey) -> None
     for key, reading in survey.readings.items():
         if reading.status != OK and reading.reason not in given:
             rows.append((f"({label(key)})", reading.status, reading.reason))
-    report.table(rows)
-
-
-def for_scheduler(form: str, advert: Values, survey: Survey) -> list[str]:
-    if form == "classad":
-        return [f"{name} = {value}" for name, value in classad.quote_all(advert)[0].items()]
-    if form == "config":
-        from nodeagent.htcondor import fragment
-
-        return [fragment.render(advert).text.removesuffix("\n")]
-    from nodeagent.outputs import lsf, pbs, slurm
-    from nodeagent.outputs import names as resources
-
-    known = declared(survey.config, survey.targets)
-    if form == "slurm":
-        return [",".join(slurm.features(advert))]
-    if form == "pbs":
-        return pbs.qmgr_commands(advert, known, resources.node_name(survey.config["pbs"]))
-    return [lsf.elim_line(advert, known)] if form == "lsf" else lsf.shared_section(advert, known)
+    terminal.table(rows)

@@ -1,27 +1,30 @@
+"""Start the daemon."""
+
 import gc
 import os
 import sys
-from argparse import Namespace
 
-from nodeagent.commands.shared import become_the_agent
+from nodeagent.commands.arguments import Arguments
+from nodeagent.commands.oneshot import become_the_agent
 from nodeagent.config.validate import load_checked
 from nodeagent.daemon.agent import Agent
-from nodeagent.outputs import UNUSED
-from nodeagent.runtime.supervisor import Children
+from nodeagent.model import UNUSED
+from nodeagent.outputs import prometheus
+from nodeagent.runtime.supervisor import Supervisor
 from nodeagent.system import files
 from nodeagent.text import log, span
 
 
-def main(arguments: Namespace) -> int:
-    path, children = arguments.config, Children()
+def main(arguments: Arguments) -> int:
+    path, supervisor = arguments.config, Supervisor()
     # In a child, so that the TOML parser and the name service take no room in the daemon.
-    config = children.call("the config", lambda: load_checked(path), 60)
+    config = supervisor.call("the config", lambda: load_checked(path), 60)
     places = files.own_places()
     become_the_agent(places, "only one may run", patience=5)
     os.chdir("/")
-    agent = Agent(path, places, children)
-    if not agent.systemd.address and config["metrics"]["listen"]:
-        log(f"serving metrics at http://{config['metrics']['listen']}/metrics")
+    agent = Agent(path, places, supervisor)
+    if not agent.systemd.address and (address := prometheus.OUTPUT.table(config)["listen"]):
+        log(f"serving metrics at http://{address}/metrics")
     gc.freeze()
     gc.enable()
     try:

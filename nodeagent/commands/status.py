@@ -1,110 +1,124 @@
 """Exit codes are those of monitoring plugins."""
 
 import time
-from argparse import Namespace
+from argparse import ArgumentParser
+from collections.abc import Iterator
+from typing import Literal, NamedTuple, get_args
 
 from nodeagent.advert import state
+from nodeagent.advert.health import HEALTHY
 from nodeagent.advert.state import State
-from nodeagent.commands import terminal as report
-from nodeagent.model import ABSENT, OK, STUCK, TIMEOUT
-from nodeagent.outputs import FAILED, WAITING
+from nodeagent.commands import terminal
+from nodeagent.commands.arguments import ReportArguments, add_format
+from nodeagent.model import ABSENT, OK, UNCONFIRMED, WAITING
 from nodeagent.system import files
 from nodeagent.text import label, printable, show, span
 
-LEVELS = GOOD, WARNING, CRITICAL, UNKNOWN = "OK", "WARNING", "CRITICAL", "UNKNOWN"
+Level = Literal["OK", "WARNING", "CRITICAL", "UNKNOWN"]
+LEVELS: tuple[Level, ...] = get_args(Level)
+GOOD, WARNING, CRITICAL, UNKNOWN = LEVELS
 # The daemon posts its state every 30 s; the slowest first reading takes 60 s.
 SILENT_TOO_LONG = 100
 START = "systemctl start nodeagent"
 
 
-def main(arguments: Namespace) -> int:
+class Trouble(NamedTuple):
+    """Something that is wrong, and the next thing to type."""
+
+    level: Level
+    problem: str
+    fix: str
+
+
+def add_options(parser: ArgumentParser) -> None:
+    add_format(parser)
+
+
+def main(arguments: ReportArguments) -> int:
     now = state.load(files.places_to_read())
-    problems = find_problems(now) if now else [(UNKNOWN, "no agent has run since boot", START)]
-    problems.sort(key=lambda problem: -LEVELS.index(problem[0]))
-    level = problems[0][0] if problems else GOOD
+    problems = (
+        list(find_problems(now))
+        if now
+        else [Trouble(UNKNOWN, "no agent has run since boot", START)]
+    )
+    problems.sort(key=lambda problem: -LEVELS.index(problem.level))
+    level = problems[0].level if problems else GOOD
     now = now or State()
     if arguments.format == "json":
-        report.as_json(as_data(now, level, problems))
+        terminal.as_json(as_data(now, level, problems))
         return LEVELS.index(level)
 
-    summary = problems[0][1] if problems else f"{len(now.advert)} attributes advertised"
-    print(f"{report.paint(level)}: {printable(summary)}")
+    summary = problems[0].problem if problems else f"{len(now.advert)} attributes advertised"
+    print(f"{terminal.paint(level)}: {printable(summary)}")
     if now.advert:
         print()
-        report.table(
+        terminal.table(
             (n, show(v), "" if v else now.reasons.get(n, "")) for n, v in now.advert.items()
         )
     if rows := details(now):
         print()
-        report.table(rows)
+        terminal.table(rows)
     if problems:
         print()
-        report.table(("fix", fix) for fix in dict.fromkeys(fix for _, _, fix in problems))
+        terminal.table(("fix", fix) for fix in dict.fromkeys(each.fix for each in problems))
     return LEVELS.index(level)
 
 
-def find_problems(now: State) -> list[tuple[str, str, str]]:
-    """Each with its level and its fix."""
-    found = []
+def find_problems(now: State) -> Iterator[Trouble]:
     if not now.is_running:
-        found.append(
-            (CRITICAL, f"the daemon is not running; last heard {span(now.age)} ago", START)
-        )
+        yield Trouble(CRITICAL, f"the daemon is not running; last heard {span(now.age)} ago", START)
     elif now.age > SILENT_TOO_LONG:
-        found.append(
-            (CRITICAL, f"the daemon has been silent for {span(now.age)}", "journalctl -u nodeagent")
-        )
-    if now.advert.get("NODE_IS_HEALTHY") is False:
-        why = now.reasons.get("NODE_IS_HEALTHY", "")
-        found.append(
-            (CRITICAL, f"the node is not healthy: {why}", "nodeagent explain NODE_IS_HEALTHY")
-        )
+        silence = f"the daemon has been silent for {span(now.age)}"
+        yield Trouble(CRITICAL, silence, "journalctl -u nodeagent")
+    if now.advert.get(HEALTHY.name) is False:
+        why = f"the node is not healthy: {now.reasons.get(HEALTHY.name, '')}"
+        yield Trouble(CRITICAL, why, f"nodeagent explain {HEALTHY.name}")
     if now.config_error:
-        found.append(
-            (WARNING, f"the old config is in force: {now.config_error}", "nodeagent check-config")
-        )
-    for name, receipt in now.outputs.items():
-        if receipt["status"] in (FAILED, WAITING):
-            level = CRITICAL if receipt["status"] == FAILED else WARNING
-            found.append((level, f"{name}: {receipt['detail']}", "nodeagent doctor"))
+        why = f"the old config is in force: {now.config_error}"
+        yield Trouble(WARNING, why, "nodeagent check-config")
+    for name, output in now.outputs.items():
+        if output["status"] in (UNCONFIRMED, WAITING):
+            level = CRITICAL if output["status"] == UNCONFIRMED else WARNING
+            yield Trouble(level, f"{name}: {output['detail']}", "nodeagent doctor")
     for name, why in now.refused.items():
-        found.append((WARNING, f"{name} is not published: {why}", "give it another value"))
+        yield Trouble(WARNING, f"{name} is not published: {why}", "give it another value")
     for key, reading in now.readings.items():
-        if reading["status"] not in (OK, ABSENT):
-            probe = key.partition(":")[0]
-            is_hung = reading["status"] in (STUCK, TIMEOUT) and probe in ("cvmfs", "software")
-            fix = "free the hung mount with `umount -f`" if is_hung else f"nodeagent probe {probe}"
-            found.append((WARNING, f"{label(key)}: {reading['reason']}", fix))
-    return found
+        if reading.status not in (OK, ABSENT):
+            fix = reading.remedy or "nodeagent doctor"
+            yield Trouble(WARNING, f"{label(key)}: {reading.reason}", fix)
 
 
 def details(now: State) -> list[tuple[str, str, str]]:
-    rows = [(each["status"], name, each["detail"]) for name, each in now.outputs.items()]
-    rows += [
-        (reading["status"], label(key), reading["reason"])
-        for key, reading in now.readings.items()
-        if reading["status"] not in (OK, ABSENT)
+    rows: list[tuple[str, str, str]] = [
+        (each["status"], name, each["detail"]) for name, each in now.outputs.items()
     ]
     rows += [
-        ("held", name, f"{show(h['value'])} at {report.moment(h['due'])}")
+        (reading.status, label(key), reading.reason)
+        for key, reading in now.readings.items()
+        if reading.status not in (OK, ABSENT)
+    ]
+    rows += [
+        ("held", name, f"{show(h['value'])} at {terminal.moment(h['due'])}")
         for name, h in now.held.items()
     ]
     rows += [
         (
             "override",
             name,
-            f"{show(each['value'])} until {report.moment(each['ends'])}: {each['reason']}",
+            f"{show(each['value'])} until {terminal.moment(each['ends'])}: {each['reason']}",
         )
         for name, each in now.overrides.items()
     ]
-    return rows + [("error", "config", now.config_error)] * bool(now.config_error)
+    if now.config_error:
+        rows.append(("error", "config", now.config_error))
+    return rows
 
 
-def as_data(now: State, level: str, problems: list[tuple[str, str, str]]) -> dict[str, object]:
+def as_data(now: State, level: Level, problems: list[Trouble]) -> dict[str, object]:
     offset = time.time() - time.monotonic()
     return {
         "level": level,
-        "problems": [dict(zip(("level", "problem", "fix"), problem)) for problem in problems],
+        "problems": [problem._asdict() for problem in problems],
         "running": now.is_running,
         "attributes": now.advert,
         "held": {
@@ -119,5 +133,5 @@ def as_data(now: State, level: str, problems: list[tuple[str, str, str]]) -> dic
             for name, each in now.overrides.items()
         },
         "outputs": now.outputs,
-        "readings": report.readings(now.readings),
+        "readings": terminal.readings(now.readings),
     }

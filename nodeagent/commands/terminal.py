@@ -5,9 +5,9 @@ import os
 import sys
 import time
 from collections.abc import Iterable, Sequence
-from typing import Any
+from typing import TypedDict
 
-from nodeagent.model import Settings
+from nodeagent.model import Reading, Status
 from nodeagent.text import printable, span
 
 WIDEST_COLUMN = 44
@@ -27,7 +27,7 @@ def paint(word: str) -> str:
 
 def table(rows: Iterable[Sequence[str]]) -> None:
     cells = [[printable(cell) for cell in row] for row in rows]
-    # One long value is let overflow, so that it does not push every other row apart.
+    # A very long cell overflows its column, so that it does not push every other row apart.
     widths = [
         max(len(c) for c in (*column, "") if len(c) <= WIDEST_COLUMN) for column in zip(*cells)
     ]
@@ -46,20 +46,30 @@ def moment(monotonic: float) -> str:
     return f"{clock} (in {span(left)})"
 
 
-def readings(by_key: dict[str, Settings]) -> list[Settings]:
+class ReadingReport(TypedDict):
+    """A reading in `--format json`."""
+
+    probe: str
+    target: str
+    status: Status
+    reason: str
+    seconds: float
+
+
+def readings(by_key: dict[str, Reading]) -> list[ReadingReport]:
     return [
         {
             "probe": key.partition(":")[0],
             "target": key.partition(":")[2],
-            "status": reading["status"],
-            "reason": reading["reason"],
-            "seconds": round(reading["seconds"], 4),
+            "status": reading.status,
+            "reason": reading.reason,
+            "seconds": round(reading.seconds, 4),
         }
         for key, reading in by_key.items()
     ]
 
 
-def as_json(report: Any) -> None:
+def as_json(report: object) -> None:
     print(json.dumps(report, indent=2))
 
 

@@ -1,34 +1,37 @@
-from argparse import Namespace
+"""Take back all that was published."""
 
+from functools import partial
+
+from nodeagent import outputs
 from nodeagent.advert import state
-from nodeagent.commands.shared import become_the_agent, deliver
+from nodeagent.commands.arguments import Arguments
+from nodeagent.commands.oneshot import become_the_agent, deliver
 from nodeagent.config.load import load
-from nodeagent.model import BadInput
-from nodeagent.outputs import FAILED, publishers
+from nodeagent.model import UNCONFIRMED, BadInput
 from nodeagent.system import files
 from nodeagent.text import log, printable
 
 
-def main(arguments: Namespace) -> int:
+def main(arguments: Arguments) -> int:
     places = files.places_to_change("withdraw this node's advert")
     last = state.load(places)
     try:
-        config = load(arguments.config)
+        configured = outputs.publishing(load(arguments.config))
     except BadInput as problem:
-        if not (last and last.publishing):
+        if not (last and last.expire_after):
             raise
         log(f"nodeagent: {problem}; going by the settings that were last published with")
-        config = last.publishing
+        configured = {}
     become_the_agent(places, "stop it first: systemctl stop nodeagent")
     # What was published to is told, even if the config no longer names it.
-    settings = dict.fromkeys(publishers.enabled(config), config)
-    if last:
-        settings.update(dict.fromkeys(publishers.enabled(last.publishing), last.publishing))
     failures = 0
-    for name, tables in settings.items():
-        receipt = deliver(name, publishers.PUBLISHERS[name].withdraw, tables, places)
-        failures += receipt.status == FAILED
-        print(printable(f"{name}: {receipt.detail if receipt.status == FAILED else 'withdrawn'}"))
+    for output, settings in outputs.destinations(
+        {**configured, **(last.publishing if last else {})}
+    ):
+        receipt = deliver(output.name, partial(output.withdraw, settings, places))
+        has_failed = receipt.status == UNCONFIRMED
+        failures += has_failed
+        print(printable(f"{output.name}: {receipt.detail if has_failed else 'withdrawn'}"))
     if not failures:
         files.remove(places.state)
     return int(failures > 0)

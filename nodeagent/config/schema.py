@@ -1,45 +1,30 @@
-"""Every table of the config file, with its settings. A probe's own are declared in the probe."""
+"""Every table of the config file. Probes and outputs declare their own."""
 
 from typing import Any, NamedTuple
 
 from nodeagent.model import Value
+from nodeagent.outputs import OUTPUTS
 from nodeagent.probes import PROBES
-from nodeagent.probes.base import Probe
-from nodeagent.settings import (
-    Check,
-    Setting,
-    absolute_path,
-    address,
-    attribute_name,
-    boolean,
-    duration,
-    list_of,
-    matching,
-    or_empty,
-    period,
-)
+from nodeagent.probes.base import ProbeSettings
+from nodeagent.settings import AgentSettings, Check, HealthSettings, Setting, settings_of
 
-DEFAULT_USER = "nodeagent"
-node_name = matching(r"\w[\w.-]*", "a host name")
-
-# These three are inherited: from [agent] by a probe's table, and from there by its entries.
-SCHEDULE = {
-    "enabled": Setting(True, boolean, "Whether to probe at all."),
-    "interval": Setting(None, period, "Time between readings."),
-    "timeout": Setting(None, period, "How long a reading may take."),
-}
+# What every probe's table and each of its entries takes.
+SCHEDULE = settings_of(ProbeSettings)
 
 
-class Table(NamedTuple):
+class Schema(NamedTuple):
+    """What may be written in one table."""
+
+    record: type  # its TypedDict
     settings: dict[str, Setting]
-    entry_settings: dict[str, Setting] = {}
+    entry_settings: dict[str, Setting]  # of a [table.NAME] under it
+    is_opt_in: bool
 
 
-def textfile(value: Any) -> str:
-    path = absolute_path(value)
-    if not path.endswith(".prom"):
-        raise ValueError("an absolute path that ends in .prom, as node_exporter requires")
-    return path
+def schema_of(record: type, is_opt_in: bool = False) -> Schema:
+    own = {key: each for key, each in settings_of(record).items() if not each.per_entry}
+    entry = {key: each for key, each in settings_of(record).items() if each.per_entry}
+    return Schema(record, own, {**entry, **SCHEDULE} if entry else {}, is_opt_in)
 
 
 def fixed_value(value: Any, depth: int = 0) -> Value:
@@ -56,74 +41,11 @@ def expression(value: Any) -> Value:
     return {"expression": " ".join(line.strip() for line in value.strip().split("\n"))}
 
 
-def _opt_in(scheduler: str) -> Setting:
-    return Setting(False, boolean, f"Whether to serve {scheduler}. Writing the table turns it on.")
-
-
-def _probe_table(probe: Probe) -> Table:
-    entry = {**probe.entry_settings, **SCHEDULE} if probe.entry_settings else {}
-    return Table({**SCHEDULE, **probe.settings}, entry)
-
-
 TABLES = {
-    "agent": Table(
-        {
-            "interval": Setting("5m", period, "Time between readings, unless a probe has its own."),
-            "timeout": Setting("30s", period, "A reading's deadline, unless a probe has its own."),
-            "probe_user": Setting(
-                DEFAULT_USER,
-                matching(r"\w[\w.@-]*", "a user's name"),
-                "Who probes and serves metrics. `nobody` stands in if the default does not exist.",
-            ),
-            "restore_after": Setting(
-                "5m", duration, "How long a lost capability must be back before it is advertised."
-            ),
-            "expire_after": Setting(
-                "5m", period, "How long the agent may be down before its claims are withdrawn."
-            ),
-        }
-    ),
-    "htcondor": Table(
-        {
-            "enabled": Setting(True, boolean, "Whether to publish to HTCondor."),
-            "min_reconfig_gap": Setting(
-                "2m", duration, "The least time before a gain goes out. A loss does not wait."
-            ),
-        }
-    ),
-    "metrics": Table(
-        {
-            "listen": Setting("127.0.0.1:10618", or_empty(address), 'Where to serve; "" for none.'),
-            "textfile": Setting("", or_empty(textfile), "A .prom file for node_exporter."),
-        }
-    ),
-    **{probe.name: _probe_table(probe) for probe in PROBES},
-    "health": Table(
-        {
-            "require": Setting(
-                None, list_of(attribute_name), "Attributes that must be true for NODE_IS_HEALTHY."
-            )
-        }
-    ),
-    "slurm": Table(
-        {
-            "enabled": _opt_in("Slurm"),
-            "node": Setting(
-                None, node_name, "Slurm's name for this node. Unset: the short host name."
-            ),
-            "interval": Setting("1m", period, "Time between checks that the features still stand."),
-        }
-    ),
-    "pbs": Table(
-        {
-            "enabled": _opt_in("PBS"),
-            "node": Setting(
-                None, node_name, "PBS's name for this node. Unset: the short host name."
-            ),
-        }
-    ),
-    "lsf": Table({"enabled": _opt_in("LSF")}),
+    "agent": schema_of(AgentSettings),
+    **{probe.name: schema_of(probe.settings) for probe in PROBES},
+    "health": schema_of(HealthSettings),
+    **{output.table_name: schema_of(output.settings, output.is_opt_in) for output in OUTPUTS},
 }
-OPT_IN = ("slurm", "pbs", "lsf")
 # Tables whose keys are attribute names.
 NAMED_VALUES: dict[str, Check] = {"attributes": fixed_value, "expressions": expression}

@@ -3,17 +3,22 @@
 from typing import Optional
 
 from nodeagent.config.load import load
-from nodeagent.htcondor import classad
-from nodeagent.htcondor import tools as condor
-from nodeagent.model import BadInput, Config
+from nodeagent.htcondor import classad, tools
+from nodeagent.model import BadInput
+from nodeagent.probes import configured_targets
+from nodeagent.settings import Config
 
 
 def check_expressions(config: Config) -> None:
     """In a child. Where HTCondor is not installed there is nothing to check with."""
-    texts = {name: value["expression"] for name, value in config["expressions"].items()}
+    texts = {
+        name: value["expression"]
+        for name, value in config["expressions"].items()
+        if isinstance(value, dict)
+    }
     faults = classad.quote_all(config["expressions"])[1]
-    if texts and not faults and condor.is_installed() and not condor.parses(*texts.values()):
-        faults = {n: "HTCondor cannot parse it" for n in texts if not condor.parses(texts[n])}
+    if texts and not faults and tools.is_installed() and not tools.parses(*texts.values()):
+        faults = {n: "HTCondor cannot parse it" for n in texts if not tools.parses(texts[n])}
     for name, fault in faults.items():
         key = f"expressions.{name}"
         raise BadInput(
@@ -28,7 +33,7 @@ def load_checked(path: Optional[str]) -> Config:
 
 
 def warnings(config: Config) -> list[str]:
-    """What is allowed, and will not do what its author hopes."""
+    """Settings that are valid, and still will not work."""
     refused = classad.quote_all(config["attributes"])[1]
     notes = {f"attributes.{name}": f"will not be published: {why}" for name, why in refused.items()}
     paths = {
@@ -36,8 +41,9 @@ def warnings(config: Config) -> list[str]:
         for name, value in config["attributes"].items()
         if name.upper().endswith("_PATH") and isinstance(value, str)
     }
-    for name, entry in config["software"]["entries"].items():
-        paths[f"software.{name}"] = entry.get("path", [entry.get("command", "")])
+    for target in configured_targets(config):
+        if target.is_entry:
+            paths[f"{target.probe.name}.{target.name}"] = target.probe.paths(target)
     for key, candidates in paths.items():
         if any(path.startswith(("/tmp/", "/var/tmp/")) for path in candidates):
             notes[key] = "HTCondor gives jobs a /tmp and /var/tmp of their own, without this path"

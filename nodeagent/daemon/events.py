@@ -2,102 +2,84 @@
 
 import os
 import select
-import time
-from collections.abc import Callable, Hashable, Iterator
-from itertools import islice
+from collections.abc import Callable
+from typing import Optional
 
-from nodeagent.runtime.loop import Callback, Loop
-from nodeagent.system.mounts import MOUNTINFO
+from nodeagent.runtime.loop import Callback, Loop, Timer
+from nodeagent.system import mounts
 from nodeagent.system.processes import exists
 
 LOOK_EVERY = 1
-PAUSE_AFTER_EVENT = 1
-TABLE_BYTES_A_SECOND = 10_000
+# Reading the mount table at this rate takes about a thousandth of a core.
+TABLE_BYTES_A_SECOND = 100_000
 
 
-class ProcessWatches:
-    def __init__(self, loop: Loop) -> None:
-        self.loop = loop
-        self._pids: dict[Hashable, int] = {}  # kept after an exit, so that it is reported once
-        self._pidfds: dict[Hashable, int] = {}
+class ProcessWatch:
+    """Calls back once when the process that it follows exits."""
 
-    def set(self, key: Hashable, pid: int, on_exit: Callback) -> None:
-        """Watch a process in place of the last one for this key; 0 for none."""
-        if pid == self._pids.get(key, 0):
+    def __init__(self, loop: Loop, on_exit: Callback) -> None:
+        self.loop, self.on_exit = loop, on_exit
+        self._pid = 0  # kept after the exit, so that following it again does not report it again
+        self._pidfd: Optional[int] = None
+        self._next_look = Timer(loop, self._look)
+
+    def follow(self, pid: int) -> None:
+        """Watch this process in place of the last one; 0 for none."""
+        if pid == self._pid:
             return
-        self._release(key)
-        self._pids[key] = pid
+        self._release()
+        self._pid = pid
         if not 0 < pid < 2**31:
             return
-
-        def exited() -> None:
-            self._release(key)
-            on_exit()
-
-        def look() -> None:
-            is_there = exists(pid)
-            self.loop.after(LOOK_EVERY * is_there, ("exit", key), look if is_there else exited)
-
         try:
-            self._pidfds[key] = os.pidfd_open(pid)
+            self._pidfd = os.pidfd_open(pid)
         except (OSError, AttributeError):  # it has ended, or this Linux or Python has no pidfds
-            look()
+            self._next_look.start(LOOK_EVERY if exists(pid) else 0)
         else:
-            self.loop.watch(self._pidfds[key], exited)
+            self.loop.watch(self._pidfd, self._exited)
 
-    def _release(self, key: Hashable) -> None:
-        self.loop.cancel(("exit", key))
-        if key in self._pidfds:
-            self.loop.forget(self._pidfds[key])
-            os.close(self._pidfds.pop(key))
+    def _look(self) -> None:
+        if exists(self._pid):
+            self._next_look.start(LOOK_EVERY)
+        else:
+            self._exited()
+
+    def _exited(self) -> None:
+        self._release()
+        self.on_exit()
+
+    def _release(self) -> None:
+        self._next_look.cancel()
+        if self._pidfd is not None:
+            self.loop.forget(self._pidfd)
+            os.close(self._pidfd)
+            self._pidfd = None
 
 
 class MountWatch:
-    """Reports the folders below `base` whose mounts have changed.
+    """Reports the mount points at which something has changed.
 
-    Jobs can mount many times a second, and a table of thousands takes milliseconds to read. So
-    each event is followed by a pause, and a long table is read to its end only now and then. In
-    between it is read as far as the mounts that we know, which is all that a loss needs.
+    Jobs can mount many times a second, and a table of thousands takes milliseconds to read. So each
+    reading is followed by a pause in proportion to the table's size.
     """
 
     def __init__(self, loop: Loop, on_change: Callable[[set[str]], object]) -> None:
         self.loop, self.on_change = loop, on_change
-        self._base = b""
-        self._table = os.open(MOUNTINFO, os.O_RDONLY)
-        self._known: set[bytes] = set()
-        self._read_whole_at = 0.0
+        self._table = os.open(mounts.MOUNTINFO, os.O_RDONLY)
+        self._lines = self._read()
         self._listen()
 
-    def follow(self, base: str) -> None:
-        self._base = b" " + os.fsencode(base).replace(b" ", rb"\040") if base else b""
-        self._known = set(self._lines())
+    def _read(self) -> set[bytes]:
+        os.lseek(self._table, 0, os.SEEK_SET)
+        with open(self._table, "rb", closefd=False) as table:
+            return set(table)
 
     def _listen(self) -> None:
-        self.loop.watch(self._table, self._event, select.POLLPRI)
+        self.loop.watch(self._table, self._changed, select.POLLPRI)
 
-    def _lines(self) -> Iterator[bytes]:
-        os.lseek(self._table, 0, os.SEEK_SET)
-        rest = b""
-        while self._base and (chunk := os.read(self._table, 65536)):
-            whole, _, rest = (rest + chunk).rpartition(b"\n")
-            if self._base in whole:
-                yield from (line for line in whole.split(b"\n") if self._base in line)
-
-    def _event(self) -> None:
-        self.loop.forget(self._table)  # the kernel keeps what happens meanwhile
-        self.loop.after(PAUSE_AFTER_EVENT, "mount events", self._listen)
-        wait = self._read_whole_at - time.monotonic()
-        if wait > 0 and set(islice(self._lines(), len(self._known))) == self._known:
-            self.loop.after(wait, "mount table", self._compare)
-        else:
-            self._compare()
-
-    def _compare(self) -> None:
-        self.loop.cancel("mount table")
-        lines = set(self._lines())
-        size = os.lseek(self._table, 0, os.SEEK_CUR)
-        self._read_whole_at = time.monotonic() + size / TABLE_BYTES_A_SECOND
-        changed, self._known = lines ^ self._known, lines
-        if changed:
-            below = (line.rpartition(self._base)[2].partition(b" ")[0] for line in changed)
-            self.on_change({os.fsdecode(path).strip("/") for path in below})
+    def _changed(self) -> None:
+        self.loop.forget(self._table)  # the kernel remembers an event that comes in the pause
+        lines = self._read()
+        self.loop.after(sum(map(len, lines)) / TABLE_BYTES_A_SECOND, self._listen)
+        changed, self._lines = lines ^ self._lines, lines
+        self.on_change({mount.point for mount in mounts.parse(os.fsdecode(b"".join(changed)))})

@@ -6,20 +6,21 @@ import select
 import socket
 from collections.abc import Callable
 from mmap import mmap
-from typing import NoReturn, Optional
+from typing import NamedTuple, NoReturn, Optional
 
 from nodeagent.advert import state
-from nodeagent.model import Problem, Settings
+from nodeagent.model import Problem
 from nodeagent.outputs import prometheus
 from nodeagent.runtime.child import RESULT_PIPE, drop_root
-from nodeagent.runtime.loop import Loop
+from nodeagent.runtime.loop import Loop, Timer
+from nodeagent.settings import User
 
 MAX_CLIENTS = 256
 MAX_REQUEST_BYTES = 8192
 CLIENT_SECONDS = 10
 
 
-def serve(address: str, user: Optional[Settings], memory: mmap) -> NoReturn:
+def serve(address: str, user: Optional[User], memory: mmap) -> NoReturn:
     host, _, port = address.rpartition(":")
     family = socket.AF_INET6 if ":" in host else socket.AF_INET
     try:
@@ -77,12 +78,19 @@ def respond(request: bytes, page: Callable[[], bytes]) -> bytes:
     return head if method == b"HEAD" else head + body
 
 
+class Client(NamedTuple):
+    """One connection's request so far, and its time limit."""
+
+    request: bytearray
+    deadline: Timer
+
+
 class Server:
     """Never waits for a client. When there are too many, the oldest makes room."""
 
     def __init__(self, loop: Loop, listener: socket.socket, page: Callable[[], bytes]) -> None:
         self.loop, self.listener, self.page = loop, listener, page
-        self.clients: dict[socket.socket, bytearray] = {}
+        self.clients: dict[socket.socket, Client] = {}
         listener.setblocking(False)
         loop.watch(listener.fileno(), self._accept)
 
@@ -94,12 +102,12 @@ class Server:
         if len(self.clients) >= MAX_CLIENTS:
             self._close(next(iter(self.clients)))
         client.setblocking(False)
-        self.clients[client] = bytearray()
+        deadline = self.loop.after(CLIENT_SECONDS, lambda: self._close(client))
+        self.clients[client] = Client(bytearray(), deadline)
         self.loop.watch(client.fileno(), lambda: self._receive(client))
-        self.loop.after(CLIENT_SECONDS, client.fileno(), lambda: self._close(client))
 
     def _receive(self, client: socket.socket) -> None:
-        request = self.clients[client]
+        request = self.clients[client].request
         try:
             chunk = client.recv(65536)
         except OSError:
@@ -121,7 +129,6 @@ class Server:
             self._close(client)
 
     def _close(self, client: socket.socket) -> None:
-        del self.clients[client]
-        self.loop.cancel(client.fileno())
+        self.clients.pop(client).deadline.cancel()
         self.loop.forget(client.fileno())
         client.close()

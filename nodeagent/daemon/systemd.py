@@ -6,6 +6,8 @@ from contextlib import suppress
 
 
 class Systemd:
+    """Tells systemd how the daemon is doing, if systemd started it."""
+
     def __init__(self) -> None:
         # Taken out of the environment, so that no child speaks for us.
         self.address = os.environ.pop("NOTIFY_SOCKET", "")

@@ -1,30 +1,42 @@
 """The traps that sites fall into. Each check runs in a child and yields findings."""
 
-from typing import NamedTuple
+from typing import Literal, NamedTuple, Optional, cast, get_args
 
-from nodeagent.model import Config, Reading, Values
+from nodeagent.model import Reading, Values
+from nodeagent.probes import limits
+from nodeagent.settings import Config
 from nodeagent.system.host import Host
 
-OK, NOTE, ERROR = "ok", "note", "error"
+Level = Literal["ok", "note", "error"]
+LEVELS: tuple[Level, ...] = get_args(Level)
+OK, NOTE, ERROR = LEVELS
 
 
 class Finding(NamedTuple):
-    level: str
+    """One line of the report, with the steps that mend it."""
+
+    level: Level
     subject: str
     text: str
     fix: list[str] = []
 
 
 class Patient(NamedTuple):
+    """The node, as it was probed just now."""
+
     config: Config
     host: Host
     readings: dict[str, Reading]
     advert: Values
 
-    @property
-    def batch_daemon(self) -> tuple[str, int]:
-        memo = self.readings["limits:"].memo if "limits:" in self.readings else None
-        return (memo["daemon"], memo["pid"]) if memo else ("", 0)
+    def reading_of(self, probe: str) -> Optional[Reading]:
+        return self.readings.get(f"{probe}:")
 
-    def uses(self, scheduler: str, daemon: str) -> bool:
-        return bool(self.config[scheduler]["enabled"]) or self.batch_daemon[0] == daemon
+    @property
+    def batch_daemon(self) -> limits.BatchDaemon:
+        reading = self.reading_of(limits.PROBE.name)
+        found = cast(Optional[limits.BatchDaemon], reading.memo if reading else None)
+        return found or limits.BatchDaemon(pid=0, daemon="")
+
+    def runs(self, daemon: str) -> bool:
+        return self.batch_daemon["daemon"] == daemon

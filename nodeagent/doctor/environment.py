@@ -5,8 +5,9 @@ from collections.abc import Iterator
 from typing import Optional
 
 from nodeagent.doctor import NOTE, Finding, Patient
-from nodeagent.htcondor import tools as condor
-from nodeagent.probes import configured_targets, software
+from nodeagent.htcondor import tools
+from nodeagent.outputs import lsf, pbs, slurm
+from nodeagent.probes import software
 from nodeagent.probes.software import modules
 from nodeagent.runtime.child import drop_root
 from nodeagent.system import programs
@@ -17,16 +18,19 @@ MPI_MODULES = ("mpi", "openmpi", "mpich", "mvapich2", "impi", "intel-mpi", "Open
 
 
 def login_only_programs(patient: Patient) -> Iterator[Finding]:
-    host, has_condor = patient.host, condor.is_installed()
+    host, has_condor = patient.host, tools.is_installed()
     drop_root(patient.config["loaded"]["user"])
     answer = programs.run(LOGIN_SHELL, {"HOME": "/"}, timeout=20).out.split("\0")
     path, module_path = (
         [folder for folder in text.split(":") if folder.startswith("/")]
         for text in (answer[1:3] if len(answer) >= 4 else ["", ""])
     )
-    module_path += modules.folders(host, patient.config["software"]["module_path"])
-    for target in configured_targets(patient.config):
-        command = software.command_of(target) if target.probe is software.PROBE else None
+    settings = software.PROBE.table(patient.config)
+    module_path += modules.folders(host, settings["module_path"])
+    for target_name in software.PROBE.target_names(settings):
+        target = software.PROBE.target(settings, target_name)
+        is_probed = settings["enabled"] and target.settings["enabled"]
+        command = software.command_of(target) if is_probed else None
         if not command or "/" in command:
             continue
         if any(host.is_program(f"{folder}/{command}") for folder in software.JOB_FOLDERS):
@@ -66,14 +70,18 @@ def hand_over(patient: Patient, has_condor: bool, name: str, program: Optional[s
             f"HTCondor: pass $$({name}_PATH) in the job's arguments or, for every job, set "
             f'STARTER_JOB_ENVIRONMENT = "PATH={folder}:{":".join(software.JOB_FOLDERS)}"'
         )
-    if patient.uses("pbs", "pbs_mom"):
+    if pbs.OUTPUT.table(patient.config)["enabled"] or patient.runs("pbs_mom"):
         fixes.append(
             f"PBS: add {folder} to PATH in $PBS_HOME/pbs_environment and restart pbs_mom, or put "
             "`source /etc/profile` in the job's script. `qsub -V` does not help a job from a "
             "portal such as Open OnDemand, whose environment is not a login shell's"
         )
-    for scheduler, daemon, title in (("slurm", "slurmd", "Slurm"), ("lsf", "sbatchd", "LSF")):
-        if program and patient.uses(scheduler, daemon):
+    in_use = {
+        "Slurm": slurm.OUTPUT.table(patient.config)["enabled"] or patient.runs("slurmd"),
+        "LSF": lsf.OUTPUT.table(patient.config)["enabled"] or patient.runs("sbatchd"),
+    }
+    for title, is_used in in_use.items():
+        if program and is_used:
             fixes.append(
                 f"{title}: jobs get the submitter's PATH; start the script with `#!/bin/bash -l`"
             )

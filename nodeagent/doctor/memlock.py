@@ -3,7 +3,10 @@
 import re
 from collections.abc import Iterator
 
-from nodeagent.doctor import ERROR, NOTE, OK, Finding, Patient
+from nodeagent.doctor import ERROR, NOTE, OK, Finding, Level, Patient
+from nodeagent.outputs import slurm
+from nodeagent.probes import limits
+from nodeagent.probes.software.mpi import has_rdma
 from nodeagent.system.host import Host
 from nodeagent.system.programs import run_tool
 
@@ -11,16 +14,17 @@ SERVICES = {"condor_startd": "condor", "slurmd": "slurmd", "pbs_mom": "pbs", "sb
 UNIT_FOLDERS = ("/usr/lib/systemd/system", "/run/systemd/system", "/etc/systemd/system")
 
 
-def severity(patient: Patient) -> str:
-    return ERROR if patient.advert.get("HAS_INFINIBAND") or patient.advert.get("HAS_ROCE") else NOTE
+def severity(patient: Patient) -> Level:
+    return ERROR if has_rdma(patient.advert) else NOTE
 
 
 def daemon_limit(patient: Patient) -> Iterator[Finding]:
-    (daemon, pid), host = patient.batch_daemon, patient.host
-    if not daemon:
+    daemon, pid, host = patient.batch_daemon["daemon"], patient.batch_daemon["pid"], patient.host
+    reading = patient.reading_of(limits.PROBE.name)
+    if not (daemon and reading):
         return
-    text = patient.readings["limits:"].reason
-    if patient.advert.get("HAS_UNLIMITED_MEMLOCK"):
+    text = reading.reason
+    if patient.advert.get(limits.IS_UNLIMITED):
         yield Finding(OK, "memlock", text)
         return
     level = severity(patient)
@@ -61,7 +65,7 @@ def last_setting(host: Host, unit: str) -> tuple[str, str]:
 
 
 def slurm_propagation(patient: Patient) -> Iterator[Finding]:
-    if not patient.uses("slurm", "slurmd"):
+    if not (slurm.OUTPUT.table(patient.config)["enabled"] or patient.runs("slurmd")):
         return
     shown = run_tool("scontrol", "show", "config").output("cannot read Slurm's config")
     settings = dict(re.findall(r"(?m)^(PropagateResourceLimits\w*)\s*= *(\S*)", shown))

@@ -5,11 +5,11 @@ from collections.abc import Iterator
 
 from nodeagent.advert import state
 from nodeagent.doctor import ERROR, NOTE, OK, Finding, Patient
-from nodeagent.htcondor import fragment
-from nodeagent.htcondor import tools as condor
-from nodeagent.model import Problem
-from nodeagent.outputs import FAILED, slurm
-from nodeagent.outputs import names as resources
+from nodeagent.htcondor import fragment, tools
+from nodeagent.model import UNCONFIRMED, Problem
+from nodeagent.outputs import htcondor as htcondor_output
+from nodeagent.outputs import slurm
+from nodeagent.outputs.names import own_node
 from nodeagent.system import files
 from nodeagent.system.programs import run_tool
 
@@ -22,17 +22,17 @@ def daemon(patient: Patient) -> Iterator[Finding]:
         return
     yield Finding(OK, "daemon", f"it runs as process {now.pid}")
     for name, receipt in now.outputs.items():
-        if receipt["status"] == FAILED:
+        if receipt["status"] == UNCONFIRMED:
             fix = ["mend what it names; the daemon tries again by itself"]
             yield Finding(ERROR, name, f"the daemon reports: {receipt['detail']}", fix)
 
 
 def htcondor(patient: Patient) -> Iterator[Finding]:
-    if not (patient.config["htcondor"]["enabled"] and condor.is_installed()):
+    if not (htcondor_output.OUTPUT.table(patient.config)["enabled"] and tools.is_installed()):
         return
     path = files.SYSTEM.fragment
     try:
-        macros = condor.macros(
+        macros = tools.macros(
             "LOCAL_CONFIG_DIR", "STARTD_ADDRESS_FILE", fragment.DIGEST, *patient.advert
         )
     except Problem as problem:
@@ -56,7 +56,7 @@ def htcondor(patient: Patient) -> Iterator[Finding]:
             fix = [f"remove {name} from {file}; to set it by hand, use `nodeagent override`"]
             yield Finding(ERROR, "include", f"{name} is overridden by {file}", fix)
 
-    address = condor.address_in(macros["STARTD_ADDRESS_FILE"][0])
+    address = tools.address_in(macros["STARTD_ADDRESS_FILE"][0])
     if not address:
         yield Finding(NOTE, "startd", "it is not running", ["systemctl start condor"])
     elif os.geteuid() != 0:
@@ -77,8 +77,9 @@ def htcondor(patient: Patient) -> Iterator[Finding]:
 
 
 def slurm_node(patient: Patient) -> Iterator[Finding]:
-    if patient.config["slurm"]["enabled"]:
-        node = resources.node_name(patient.config["slurm"])
+    settings = slurm.OUTPUT.table(patient.config)
+    if settings["enabled"]:
+        node = own_node(settings["node"])
         try:
             slurm.read_lists(node)
         except Problem as problem:

@@ -5,7 +5,7 @@ from typing import Optional
 
 from nodeagent.model import Value, Values
 
-# The longest line that STARTD_CRON takes is 64 KiB, and a byte can need four.
+# STARTD_CRON takes lines of up to 64 KiB, and an escaped byte takes four characters.
 MAX_VALUE_BYTES = 15 * 1024
 STRING = r'"(?:\\"|[^"])*"'
 REAL = r"[-+]?(?:[0-9]+\.[0-9]*|\.[0-9]+|[0-9]+(?=e))(?:e[-+]?[0-9]+)?"
@@ -65,9 +65,7 @@ def _render(value: Value) -> str:
         return repr(value)
     if isinstance(value, list):
         return "{" + ", ".join(map(_render, value)) + "}"
-    if isinstance(value, dict):
-        return _expression(value["expression"])
-    return _string(value)
+    return _string(value) if isinstance(value, str) else _expression(value["expression"])
 
 
 def _carriable(text: str) -> bytes:

@@ -4,14 +4,18 @@ from binascii import crc32
 from typing import NamedTuple
 
 from nodeagent.htcondor.classad import quote_all
-from nodeagent.model import OFFLINE_GPUS, Values
+from nodeagent.model import Values
 
 INCLUDE_FILE = "99-zz-nodeagent.conf"
-# A macro and no attribute: it tells which fragment a running startd has loaded.
+# A config macro that tells which fragment a running startd has loaded. It is not in the ad.
 DIGEST = "NODEAGENT_DIGEST"
+# The attribute that lists the UUIDs of the cards that HTCondor is to take out of service.
+OFFLINE_GPUS = "NODE_GPU_OFFLINE"
 
 
 class Fragment(NamedTuple):
+    """The text of the config file, with the attributes that it sets."""
+
     text: str
     digest: str
     names: list[str]

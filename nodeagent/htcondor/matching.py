@@ -1,21 +1,33 @@
 """Hold a job against this node's slots with HTCondor's own tools. Runs in a child."""
 
 import re
-from typing import NamedTuple
+from typing import Literal, TypedDict
 
-from nodeagent.htcondor import clauses
-from nodeagent.htcondor import tools as condor
-from nodeagent.model import BadInput, Settings
+from nodeagent.htcondor import clauses, tools
+from nodeagent.model import BadInput
 from nodeagent.system.programs import run_tool
 
 Ad = dict[str, str]  # attribute names, and their expressions as text
 
 
-class Clause(NamedTuple):
-    side: str  # "job" or "node"
+Side = Literal["job", "node"]
+
+
+class Clause(TypedDict):
+    """One part of the job's or the node's requirements, evaluated."""
+
+    side: Side
     text: str
     result: str
     values: dict[str, str]  # of the attributes that it names
+
+
+class Verdict(TypedDict):
+    """How a job fares on one slot."""
+
+    slot: str
+    clauses: list[Clause]
+    known: list[str]  # the attributes of both ads
 
 
 def parse_ads(long_form: str) -> list[Ad]:
@@ -42,13 +54,13 @@ def job_from_submit(text: str, folder: str) -> Ad:
 
 
 def job_from_expression(expression: str) -> Ad:
-    if not condor.parses(expression):
+    if not tools.parses(expression):
         raise BadInput(f"HTCondor cannot parse {expression}")
     return {"Requirements": expression}
 
 
 def requirements(ad: Ad, name: str = "Requirements", depth: int = 3) -> list[str]:
-    """A clause that is one of the ad's own expressions, as Start is, is taken apart too."""
+    """An ad's clauses. One that is only a name, such as Start, is replaced by its own clauses."""
     own = {key.lower(): text for key, text in ad.items()}
     found = []
     for clause in clauses.split(own.get(name.lower(), "true")):
@@ -57,7 +69,7 @@ def requirements(ad: Ad, name: str = "Requirements", depth: int = 3) -> list[str
     return found
 
 
-def evaluate(job: Ad, slot: Ad, questions: list[tuple[str, str]], folder: str) -> list[str]:
+def evaluate(job: Ad, slot: Ad, questions: list[tuple[Side, str]], folder: str) -> list[str]:
     """Each question is an expression, and the side in whose ad it is to stand."""
     for side, ad in (("job", job), ("node", slot)):
         asked = {f"Question{at}": text for at, (s, text) in enumerate(questions) if s == side}
@@ -77,7 +89,7 @@ def evaluate(job: Ad, slot: Ad, questions: list[tuple[str, str]], folder: str) -
 
 
 def judge(job: Ad, slot: Ad, is_whole_job: bool, folder: str) -> list[Clause]:
-    parts = [("job", text) for text in requirements(job)]
+    parts: list[tuple[Side, str]] = [("job", text) for text in requirements(job)]
     parts += [("node", text) for text in requirements(slot)] if is_whole_job else []
     named = [(side, name) for side, text in parts for name in clauses.references(text)]
     # As in a match, a number other than 0 counts as true.
@@ -85,21 +97,26 @@ def judge(job: Ad, slot: Ad, is_whole_job: bool, folder: str) -> list[Clause]:
     questions = list(dict.fromkeys(tests + named))
     answers = dict(zip(questions, evaluate(job, slot, questions, folder)))
     return [
-        Clause(side, text, answers[test], {n: answers[side, n] for n in clauses.references(text)})
+        Clause(
+            side=side,
+            text=text,
+            result=answers[test],
+            values={name: answers[side, name] for name in clauses.references(text)},
+        )
         for (side, text), test in zip(parts, tests)
     ]
 
 
-def best_slot(job: Ad, is_whole_job: bool, folder: str) -> Settings:
+def best_slot(job: Ad, is_whole_job: bool, folder: str) -> Verdict:
     """The verdict of the slot that comes closest, of one slot of each type."""
-    slots = parse_ads(condor.slots(condor.running_startd(), "-long"))
+    slots = parse_ads(tools.slots(tools.running_startd(), "-long"))
     if not slots:
         raise BadInput("the startd has no slot")
     kinds = {slot.get("SlotTypeID"): slot for slot in reversed(slots)}
     verdicts = [(judge(job, slot, is_whole_job, folder), slot) for slot in kinds.values()]
-    found, slot = min(verdicts, key=lambda v: sum(clause.result != "true" for clause in v[0]))
+    found, slot = min(verdicts, key=lambda v: sum(clause["result"] != "true" for clause in v[0]))
     return {
         "slot": slot.get("Name", "").strip('"'),
-        "clauses": [clause._asdict() for clause in found],
+        "clauses": found,
         "known": [*slot, *job],
     }

@@ -3,14 +3,24 @@
 import math
 import os
 import time
-from typing import Any, Optional
+from typing import Annotated, Any, Optional, TypedDict, cast
 
 from nodeagent.advert.state import State
-from nodeagent.htcondor import classad, fragment
-from nodeagent.htcondor import tools as condor
+from nodeagent.htcondor import classad, fragment, tools
 from nodeagent.htcondor.fragment import DIGEST, Fragment
-from nodeagent.model import Config, Problem, Settings, Value, Values, same
-from nodeagent.outputs import CONFIRMED, FAILED, UNUSED, WAITING, Receipt
+from nodeagent.model import (
+    CONFIRMED,
+    UNCONFIRMED,
+    UNUSED,
+    WAITING,
+    Problem,
+    Standing,
+    Value,
+    Values,
+    same,
+)
+from nodeagent.outputs.base import Offer, Output, Receipt
+from nodeagent.settings import Setting, boolean, duration
 from nodeagent.system import files
 from nodeagent.system.files import Places
 from nodeagent.system.host import Host
@@ -22,33 +32,70 @@ TRUST_STOPPED_FOR = 60
 NOTHING = Fragment("", "", [])
 
 
-def publish(config: Config, places: Places, state: State, last: Optional[Receipt]) -> Receipt:
-    wanted = fragment.render(state.advert)
-    if last and still_stands(last, places, wanted):
-        return last._replace(updates=0)
-    receipt = Publication(places, last).run(state.advert, wanted)
-    again = LOOK_FOR_STARTD_EVERY if receipt.status == WAITING else config["agent"]["interval"]
-    return receipt._replace(again=again)
+class Settings(TypedDict):
+    """The [htcondor] table."""
+
+    enabled: Annotated[bool, Setting(True, boolean, "Whether to publish to HTCondor.")]
+    min_reconfig_gap: Annotated[
+        float,
+        Setting("2m", duration, "The least time before a gain goes out. A loss does not wait."),
+    ]
 
 
-def withdraw(config: Config, places: Places) -> Receipt:
-    return Publication(places, None).run({}, NOTHING)
+class Memo(TypedDict):
+    """What one publication tells the next."""
+
+    include: str
+    address_file: str
+    tried: object  # the digest and overriding files for which a second reconfig was sent
+    at: float
+    seen: object  # the digest and the fingerprint when it ended
 
 
-def fingerprint(places: Places, memo: Settings) -> list[Any]:
+class HTCondor(Output[Settings]):
+    """The startd's attributes."""
+
+    name = table_name = "htcondor"
+    settings = Settings
+    formats = ("classad", "config")
+
+    def destination(self, settings: Settings) -> str:
+        return "the startd" if settings["enabled"] else ""
+
+    def min_gap(self, settings: Settings) -> float:
+        return settings["min_reconfig_gap"]
+
+    def publish(
+        self, settings: Settings, places: Places, state: State, last: Optional[Receipt]
+    ) -> Receipt:
+        wanted = fragment.render(state.advert)
+        if last and still_stands(last, places, wanted):
+            return last._replace(updates=0)
+        receipt = Publication(places, last).run(state.advert, wanted)
+        return receipt._replace(again=LOOK_FOR_STARTD_EVERY if receipt.status == WAITING else 0)
+
+    def withdraw(self, settings: Settings, places: Places) -> Receipt:
+        return Publication(places, None).run({}, NOTHING)
+
+    def render(self, form: str, settings: Settings, offer: Offer) -> list[str]:
+        if form == "config":
+            return fragment.render(offer.advert).text.split("\n")[:-1]
+        return [f"{name} = {value}" for name, value in classad.quote_all(offer.advert)[0].items()]
+
+
+def fingerprint(places: Places, memo: Memo) -> object:
     """Changes with our two files, and whenever the startd starts or rereads its config."""
     found = map(Host().stat, (places.fragment, memo["include"], memo["address_file"]))
     return [each and [each.st_ino, each.st_mtime_ns, each.st_mode] for each in found]
 
 
 def still_stands(last: Receipt, places: Places, wanted: Fragment) -> bool:
+    memo = cast(Memo, last.memo)
     if last.status == CONFIRMED:
         is_current = not last.watch or is_running(Host(), last.watch, "condor_startd")
     else:
-        is_current = (
-            last.status == WAITING and time.monotonic() - last.memo["at"] < TRUST_STOPPED_FOR
-        )
-    return is_current and last.memo["seen"] == [wanted.digest, fingerprint(places, last.memo)]
+        is_current = last.status == WAITING and time.monotonic() - memo["at"] < TRUST_STOPPED_FOR
+    return is_current and memo["seen"] == [wanted.digest, fingerprint(places, memo)]
 
 
 def arrived(value: Value, read_back: Any) -> bool:
@@ -64,11 +111,14 @@ def arrived(value: Value, read_back: Any) -> bool:
 
 
 class Publication:
+    """One attempt to bring the fragment and the startd up to date."""
+
     def __init__(self, places: Places, last: Optional[Receipt]) -> None:
         self.places = places
-        self.has_condor = not places.private and condor.is_installed()
-        self.memo: Settings = {"include": "", "address_file": "", "tried": None}
-        self.memo.update((last and last.memo) or {})
+        self.has_condor = not places.private and tools.is_installed()
+        self.memo = Memo(include="", address_file="", tried=None, at=0, seen=None)
+        if last and last.memo:
+            self.memo = cast(Memo, last.memo)
         self.startd = last.watch if last else 0
         self.reconfigs = 0
 
@@ -76,13 +126,12 @@ class Publication:
         try:
             status, detail = self.attempt(advert, wanted)
         except (Problem, OSError) as error:
-            status, detail = FAILED, str(error)
-        self.memo.update(
-            at=time.monotonic(), seen=[wanted.digest, fingerprint(self.places, self.memo)]
-        )
+            status, detail = UNCONFIRMED, str(error)
+        self.memo["at"] = time.monotonic()
+        self.memo["seen"] = [wanted.digest, fingerprint(self.places, self.memo)]
         return Receipt(status, detail, updates=self.reconfigs, watch=self.startd, memo=self.memo)
 
-    def attempt(self, advert: Values, wanted: Fragment) -> tuple[str, str]:
+    def attempt(self, advert: Values, wanted: Fragment) -> tuple[Standing, str]:
         # Held until this child exits, in case a killed agent's child is still at work.
         files.lock(f"{self.places.run}/fragment.lock", wait=True)
         old = files.read(self.places.fragment) or b""
@@ -101,11 +150,11 @@ class Publication:
         self.check_config(wanted)
         found = find_batch_daemon(Host(), ("condor_startd",), self.startd)
         self.startd = found[0] if found else 0
-        address = condor.address_in(self.memo["address_file"])
+        address = tools.address_in(self.memo["address_file"])
         try:
             if not address:
                 raise Problem("the startd has not written its address file")
-            if is_new or condor.loaded_macro(address, DIGEST) != wanted.digest:
+            if is_new or tools.loaded_macro(address, DIGEST) != wanted.digest:
                 self.reconfig(address, wanted)
         except Problem:
             if self.startd and address:
@@ -133,14 +182,14 @@ class Publication:
         if not (self.has_condor and any(line.endswith(b" = True") for line in stale)):
             return ""
         self.check_config(NOTHING)
-        if condor.loaded_macro(condor.running_startd(), DIGEST):
-            condor.reconfig()
+        if tools.loaded_macro(tools.running_startd(), DIGEST):
+            tools.reconfig()
             self.reconfigs += 1
         return "; every attribute is withdrawn until it can be written"
 
     def check_config(self, wanted: Fragment) -> None:
         """A reconfig into a broken config kills the startd and its jobs."""
-        macros = condor.macros("LOCAL_CONFIG_DIR", "STARTD_ADDRESS_FILE", DIGEST)
+        macros = tools.macros("LOCAL_CONFIG_DIR", "STARTD_ADDRESS_FILE", DIGEST)
         self.memo["address_file"] = macros["STARTD_ADDRESS_FILE"][0]
         line = fragment.include_line(self.places.fragment)
         include = self.memo["include"] = fragment.include_path(macros["LOCAL_CONFIG_DIR"][0])
@@ -150,7 +199,7 @@ class Publication:
             return
         if macros[DIGEST][0] != wanted.digest and include and not files.read(include):
             files.write(include, line, durable=True)
-            macros = condor.macros(DIGEST)
+            macros = tools.macros(DIGEST)
         if macros[DIGEST][0] != wanted.digest:
             where = include or "a file that it reads"
             raise Problem(
@@ -158,10 +207,10 @@ class Publication:
             )
 
     def reconfig(self, address: str, wanted: Fragment) -> None:
-        condor.reconfig()
+        tools.reconfig()
         self.reconfigs += 1
         for pause in (0.2, 0.5, 1, 2, 0):
-            if condor.loaded_macro(address, DIGEST) == wanted.digest:
+            if tools.loaded_macro(address, DIGEST) == wanted.digest:
                 return
             time.sleep(pause)
         raise Problem(
@@ -170,11 +219,11 @@ class Publication:
 
     def confirm(self, address: str, advert: Values, wanted: Fragment) -> None:
         def differing() -> list[str]:
-            ad = condor.slot_ad(address)
+            ad = tools.slot_ad(address)
             return [n for n in wanted.names if not arrived(advert[n], ad.get(n.upper()))]
 
         wrong = differing()
-        sources = {name: file for name, (_, file) in condor.macros(*wrong).items()} if wrong else {}
+        sources = {name: file for name, (_, file) in tools.macros(*wrong).items()} if wrong else {}
         attempt = [wanted.digest, sources]
         # One more reconfig helps if what overrode a value is gone. A second would not.
         if self.places.fragment in sources.values() and self.memo["tried"] != attempt:
@@ -188,3 +237,6 @@ class Publication:
         unseen = "a STARTD_CRON job, condor_update_machine_ad or a slot's own setting"
         culprits = (f"{name} is overridden by {theirs.get(name) or unseen}" for name in wrong[:5])
         raise Problem("; ".join(culprits))
+
+
+OUTPUT = HTCondor()

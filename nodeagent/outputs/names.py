@@ -1,14 +1,13 @@
 """What Slurm, PBS and LSF have in common: names that obey stricter rules than HTCondor's."""
 
 import os
-
-from nodeagent.model import Settings
+from typing import Optional
 
 MARK = "__"
 
 
-def node_name(settings: Settings) -> str:
-    return settings["node"] or os.uname().nodename.partition(".")[0]
+def own_node(configured: Optional[str]) -> str:
+    return configured or os.uname().nodename.partition(".")[0]
 
 
 def legal_name(name: str, longest: int, is_taken: bool) -> str:
@@ -23,4 +22,5 @@ def legal_name(name: str, longest: int, is_taken: bool) -> str:
     from hashlib import sha256  # loads OpenSSL, which the daemon does without
 
     digest = sha256(name.encode()).hexdigest()[:8]
-    return f"{'x_' * is_taken}{name}"[: longest - len(MARK) - len(digest)] + MARK + digest
+    start = f"x_{name}" if is_taken else name
+    return start[: longest - len(MARK) - len(digest)] + MARK + digest

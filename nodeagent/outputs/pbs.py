@@ -1,10 +1,14 @@
 """The advert as PBS host resources."""
 
+import json
 import re
-from typing import Union
+from collections.abc import Callable
+from typing import Annotated, Optional, TypedDict, Union
 
-from nodeagent.model import Attribute, Values, type_of
-from nodeagent.outputs.names import legal_name
+from nodeagent.model import Attribute, Problem, Values, type_of
+from nodeagent.outputs.base import Offer, Output, opt_in
+from nodeagent.outputs.names import legal_name, own_node
+from nodeagent.settings import Setting, node_name
 
 TYPES = {"boolean": "boolean", "integer": "long", "real": "float", "string": "string"}
 BUILT_IN = """
@@ -17,12 +21,42 @@ BUILT_IN = """
 Resource = Union[bool, int, float, str]
 
 
+class Settings(TypedDict):
+    """The [pbs] table."""
+
+    enabled: Annotated[bool, opt_in("PBS")]
+    node: Annotated[
+        Optional[str],
+        Setting(None, node_name, "PBS's name for this node. Unset: the short host name."),
+    ]
+
+
+class Pbs(Output[Settings]):
+    """Host resources, which the hook in contrib/pbs asks for."""
+
+    name = table_name = "pbs"
+    settings = Settings
+    is_opt_in = has_feed = True
+    formats = ("pbs",)
+
+    def render(self, form: str, settings: Settings, offer: Offer) -> list[str]:
+        return qmgr_commands(offer.advert, offer.declared, own_node(settings["node"]))
+
+    def feed(self, settings: Settings, current: Callable[[], Offer]) -> int:
+        if not settings["enabled"]:
+            raise Problem("the config has no [pbs] table, so nothing is served to it")
+        offer = current()
+        unset = dict.fromkeys(map(resource_name, offer.declared))
+        print(json.dumps({**unset, **resources(offer.advert)}))
+        return 0
+
+
 def resource_name(name: str) -> str:
     return legal_name(name, 64, name.lower() in BUILT_IN.split())
 
 
 def resources(advert: Values) -> dict[str, Resource]:
-    """Lists and expressions have no PBS form, and qmgr has no way to escape these characters."""
+    """Leaves out lists and expressions, which PBS lacks, and strings that are not plain."""
     return {
         resource_name(name): value
         for name, value in advert.items()
@@ -31,7 +65,7 @@ def resources(advert: Values) -> dict[str, Resource]:
 
 
 def is_plain(text: str) -> bool:
-    """A value that starts with @ would point at another node's."""
+    """qmgr cannot escape these characters, and takes a leading @ for another node's value."""
     return bool(re.fullmatch(r"(?!@)[ -~]{1,1024}", text)) and set(text).isdisjoint("\"'\\#;")
 
 
@@ -48,3 +82,6 @@ def qmgr_commands(advert: Values, declared: dict[str, Attribute], node: str) -> 
         else:
             lines.append(f"unset node {node} resources_available.{name}")
     return lines
+
+
+OUTPUT = Pbs()

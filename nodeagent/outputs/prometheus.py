@@ -2,13 +2,14 @@
 
 import time
 from collections.abc import Iterator
-from typing import Any, Optional
+from typing import Annotated, Any, Optional, TypedDict
 
 from nodeagent import __version__
-from nodeagent.advert.state import State
-from nodeagent.model import STATUSES, Config, Metric
-from nodeagent.outputs import CONFIRMED, FAILED, UNUSED, Receipt
+from nodeagent.advert.state import OutputState, State
+from nodeagent.model import CONFIRMED, STATUSES, UNCONFIRMED, UNUSED, Metric, Sample
+from nodeagent.outputs.base import Output, Receipt
 from nodeagent.probes import PROBES
+from nodeagent.settings import Setting, absolute_path, address, or_empty
 from nodeagent.system import files
 from nodeagent.system.files import Places
 from nodeagent.text import printable, shorten
@@ -16,45 +17,58 @@ from nodeagent.text import printable, shorten
 PREFIX = "nodeagent_"
 TARGET = ("probe", "target")
 METRICS = (
-    Metric("build_info", ("version",), "Always 1."),
-    Metric("attribute", ("name",), "An advertised number, or boolean as 1 or 0."),
-    Metric("attribute_info", ("name", "value"), "An advertised string; always 1."),
-    Metric("attribute_held", ("name",), "1 while a change of this attribute is held back."),
-    Metric("override_end_timestamp_seconds", ("name",), "When this attribute's override ends."),
-    Metric("probe_status", (*TARGET, "status"), "1 for the status of the last reading, else 0."),
-    Metric("probe_duration_seconds", TARGET, "How long the last reading took."),
-    Metric("advert_confirmed", ("scheduler",), "1 if the scheduler has read back the advert."),
-    Metric("reconfigs_total", ("scheduler",), "Reconfigs and node updates that the agent caused."),
-    Metric("config_ok", (), "0 if the last reload failed and the old config is in force."),
-    Metric("heartbeat_timestamp_seconds", (), "When the agent last vouched for the advert."),
+    BUILD := Metric("build_info", ("version",), "Always 1."),
+    NUMBER := Metric("attribute", ("name",), "An advertised number, or boolean as 1 or 0."),
+    STRING := Metric("attribute_info", ("name", "value"), "An advertised string; always 1."),
+    HELD := Metric("attribute_held", ("name",), "1 while a change of this attribute is held back."),
+    OVERRIDE := Metric(
+        "override_end_timestamp_seconds", ("name",), "When this attribute's override ends."
+    ),
+    STATUS := Metric(
+        "probe_status", (*TARGET, "status"), "1 for the status of the last reading, else 0."
+    ),
+    DURATION := Metric("probe_duration_seconds", TARGET, "How long the last reading took."),
+    CONFIRMATION := Metric(
+        "advert_confirmed", ("scheduler",), "1 if the scheduler has read back the advert."
+    ),
+    RECONFIGS := Metric(
+        "reconfigs_total", ("scheduler",), "Reconfigs and node updates that the agent caused."
+    ),
+    CONFIG_OK := Metric(
+        "config_ok", (), "0 if the last reload failed and the old config is in force."
+    ),
+    HEARTBEAT := Metric(
+        "heartbeat_timestamp_seconds", (), "When the agent last vouched for the advert."
+    ),
     *(metric for probe in PROBES for metric in probe.metrics),
 )
 
 
-def samples(state: State) -> Iterator[tuple[str, list[str], float]]:
-    yield "build_info", [__version__], 1
-    yield "config_ok", [], not state.config_error
-    yield "heartbeat_timestamp_seconds", [], round(time.time() - state.age)
+def samples(state: State) -> Iterator[Sample]:
+    yield BUILD.sample(1, __version__)
+    yield CONFIG_OK.sample(not state.config_error)
+    yield HEARTBEAT.sample(round(time.time() - state.age))
     for name, value in state.advert.items():
         if isinstance(value, (int, float)):
-            yield "attribute", [name], value
+            yield NUMBER.sample(value, name)
         elif isinstance(value, str):
-            yield "attribute_info", [name, shorten(value)], 1
-    yield from (("attribute_held", [name], 1) for name in state.held)
+            yield STRING.sample(1, name, shorten(value))
+    yield from (HELD.sample(1, name) for name in state.held)
     for name, override in state.overrides.items():
-        yield "override_end_timestamp_seconds", [name], round(override["until"])
+        yield OVERRIDE.sample(round(override["until"]), name)
     for key, reading in state.readings.items():
         target = key.split(":", 1)
-        yield from (
-            ("probe_status", [*target, each], each == reading["status"]) for each in STATUSES
-        )
-        yield "probe_duration_seconds", target, round(reading["seconds"], 4)
-        yield from reading["samples"]
-    for name, receipt in state.outputs.items():
-        if name != "textfile" and receipt["status"] != UNUSED:
-            yield "advert_confirmed", [name], receipt["status"] == CONFIRMED
-        if name != "textfile":
-            yield "reconfigs_total", [name], receipt["updates"]
+        yield from (STATUS.sample(each == reading.status, *target, each) for each in STATUSES)
+        yield DURATION.sample(round(reading.seconds, 4), *target)
+        yield from reading.samples
+    for name, output in schedulers(state).items():
+        if output["status"] != UNUSED:
+            yield CONFIRMATION.sample(output["status"] == CONFIRMED, name)
+        yield RECONFIGS.sample(output["updates"], name)
+
+
+def schedulers(state: State) -> dict[str, OutputState]:
+    return {name: each for name, each in state.outputs.items() if name != Textfile.name}
 
 
 def render(state: State) -> bytes:
@@ -63,13 +77,16 @@ def render(state: State) -> bytes:
     from prometheus_client.metrics_core import CounterMetricFamily, GaugeMetricFamily
 
     families: dict[str, Any] = {}
-    for name, labels, meaning in METRICS:
-        kind = CounterMetricFamily if name.endswith("_total") else GaugeMetricFamily
-        families[name] = kind(PREFIX + name, meaning, labels=labels)
-    for name, label_values, number in samples(state):
-        families[name].add_metric(list(map(printable, label_values)), float(number))
+    for metric in METRICS:
+        kind = CounterMetricFamily if metric.name.endswith("_total") else GaugeMetricFamily
+        families[metric.name] = kind(PREFIX + metric.name, metric.help, labels=metric.labels)
+    for sample in samples(state):
+        labels = list(map(printable, sample["labels"]))
+        families[sample["metric"]].add_metric(labels, float(sample["value"]))
 
     class Collector:
+        """Hands the finished families to the library."""
+
         def collect(self) -> list[Any]:
             return [family for family in families.values() if family.samples]
 
@@ -78,15 +95,50 @@ def render(state: State) -> bytes:
     return generate_latest(registry)
 
 
-def publish(config: Config, places: Places, state: State, last: Optional[Receipt]) -> Receipt:
-    path = config["metrics"]["textfile"]
-    try:
-        files.write(path, render(state))
-    except OSError as error:
-        return Receipt(FAILED, f"cannot write {path}: {error.strerror}")
-    return Receipt(CONFIRMED, f"metrics are written to {path}", config["agent"]["interval"])
+def textfile(value: Any) -> str:
+    path = absolute_path(value)
+    if not path.endswith(".prom"):
+        raise ValueError("an absolute path that ends in .prom, as node_exporter requires")
+    return path
 
 
-def withdraw(config: Config, places: Places) -> Receipt:
-    files.remove(config["metrics"]["textfile"])
-    return Receipt(CONFIRMED, f"removed {config['metrics']['textfile']}")
+class Settings(TypedDict):
+    """The [metrics] table."""
+
+    listen: Annotated[
+        str, Setting("127.0.0.1:10618", or_empty(address), 'Where to serve; "" for none.')
+    ]
+    textfile: Annotated[str, Setting("", or_empty(textfile), "A .prom file for node_exporter.")]
+
+
+class Textfile(Output[Settings]):
+    """The metrics as a file. The daemon's metrics server serves the same page."""
+
+    name, table_name = "textfile", "metrics"
+    settings = Settings
+    is_scheduler = False
+
+    def destination(self, settings: Settings) -> str:
+        return settings["textfile"]
+
+    def content(self, state: State) -> object:
+        statuses = [reading.status for reading in state.readings.values()]
+        marks = list(state.held), list(state.overrides), state.config_error
+        return super().content(state), statuses, marks, schedulers(state)
+
+    def publish(
+        self, settings: Settings, places: Places, state: State, last: Optional[Receipt]
+    ) -> Receipt:
+        path = settings["textfile"]
+        try:
+            files.write(path, render(state))
+        except OSError as error:
+            return Receipt(UNCONFIRMED, f"cannot write {path}: {error.strerror}")
+        return Receipt(CONFIRMED, f"metrics are written to {path}")
+
+    def withdraw(self, settings: Settings, places: Places) -> Receipt:
+        files.remove(settings["textfile"])
+        return Receipt(CONFIRMED, f"removed {settings['textfile']}")
+
+
+OUTPUT = Textfile()

@@ -2,12 +2,13 @@
 
 import json
 import re
-from typing import Optional
+from typing import Annotated, Optional, TypedDict
 
 from nodeagent.advert.state import State
-from nodeagent.model import Config, Problem, Values
-from nodeagent.outputs import CONFIRMED, FAILED, UNUSED, Receipt
-from nodeagent.outputs.names import node_name
+from nodeagent.model import CONFIRMED, UNCONFIRMED, UNUSED, Problem, Values
+from nodeagent.outputs.base import Offer, Output, Receipt, opt_in
+from nodeagent.outputs.names import own_node
+from nodeagent.settings import Setting, node_name, period
 from nodeagent.system import files
 from nodeagent.system.files import Places
 from nodeagent.system.programs import run_tool
@@ -26,19 +27,59 @@ def features(advert: Values) -> list[str]:
     return sorted(tag for tag in tags if tag[:1].isalpha())
 
 
-def publish(config: Config, places: Places, state: State, last: Optional[Receipt]) -> Receipt:
-    if places.private:
-        return Receipt(UNUSED, "this is not the node's own agent, so Slurm is told nothing")
-    node, again = node_name(config["slurm"]), config["slurm"]["interval"]
+class Settings(TypedDict):
+    """The [slurm] table."""
+
+    enabled: Annotated[bool, opt_in("Slurm")]
+    node: Annotated[
+        Optional[str],
+        Setting(None, node_name, "Slurm's name for this node. Unset: the short host name."),
+    ]
+    interval: Annotated[
+        float, Setting("1m", period, "Time between checks that the features still stand.")
+    ]
+
+
+class Record(TypedDict):
+    """slurm.json, which tells the agent's features from the admin's."""
+
+    format: int
+    added: list[str]
+
+
+class Slurm(Output[Settings]):
+    """The node's features, set with scontrol."""
+
+    name = table_name = "slurm"
+    settings = Settings
+    is_opt_in = True
+    formats = ("slurm",)
+
+    def destination(self, settings: Settings) -> str:
+        return "slurmctld" if settings["enabled"] else ""
+
+    def publish(
+        self, settings: Settings, places: Places, state: State, last: Optional[Receipt]
+    ) -> Receipt:
+        if places.private:
+            return Receipt(UNUSED, "this is not the node's own agent, so Slurm is told nothing")
+        node, again = own_node(settings["node"]), settings["interval"]
+        try:
+            updates = update(node, f"{places.kept}/slurm.json", features(state.advert))
+        except (Problem, OSError) as error:
+            return Receipt(UNCONFIRMED, str(error), again)
+        return Receipt(CONFIRMED, f"slurmctld has confirmed the features of {node}", again, updates)
+
+    def render(self, form: str, settings: Settings, offer: Offer) -> list[str]:
+        return [",".join(features(offer.advert))]
+
+
+def added_before(record: str) -> set[str]:
     try:
-        updates = update(node, f"{places.kept}/slurm.json", features(state.advert))
-    except (Problem, OSError) as error:
-        return Receipt(FAILED, str(error), again)
-    return Receipt(CONFIRMED, f"slurmctld has confirmed the features of {node}", again, updates)
-
-
-def withdraw(config: Config, places: Places) -> Receipt:
-    return publish(config, places, State(), None)
+        stored: Record = json.loads(files.read(record) or b'{"added": []}')
+        return set(stored["added"])
+    except (ValueError, KeyError, TypeError):
+        raise Problem(f"{record} is damaged; delete it and run `scontrol reconfigure`") from None
 
 
 def read_lists(node: str) -> list[list[str]]:
@@ -51,14 +92,11 @@ def read_lists(node: str) -> list[list[str]]:
 
 def update(node: str, record: str, wanted: list[str]) -> int:
     """An update replaces the whole list. Ours are those that `record` says we added."""
-    try:
-        added = set(json.loads(files.read(record) or b'{"added": []}')["added"])
-    except (ValueError, KeyError, TypeError):
-        raise Problem(f"{record} is damaged; delete it and run `scontrol reconfigure`") from None
+    added = added_before(record)
 
     def remember(tags: set[str]) -> None:
         if tags != added:
-            text = json.dumps({"format": FORMAT, "added": sorted(tags)})
+            text = json.dumps(Record(format=FORMAT, added=sorted(tags)))
             files.write(record, text.encode(), durable=True)
             added.clear()
             added.update(tags)
@@ -85,3 +123,6 @@ def update(node: str, record: str, wanted: list[str]) -> int:
         raise Problem(f"Slurm shows other features for {node} than were sent")
     remember(set(ours))
     return 1
+
+
+OUTPUT = Slurm()

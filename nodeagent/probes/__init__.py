@@ -1,42 +1,31 @@
 """The probes, a module for each subject."""
 
-from nodeagent.model import Config
-from nodeagent.probes import (
-    container,
-    cpu,
-    cvmfs,
-    gpu,
-    infiniband,
-    limits,
-    os_release,
-    site,
-    software,
+from importlib import import_module
+
+from nodeagent.probes.base import AnyProbe, AnyTarget
+from nodeagent.settings import Config
+
+# Each of these modules has a PROBE.
+MODULES = (
+    "cpu",
+    "os_release",
+    "cvmfs",
+    "software",
+    "limits",
+    "gpu",
+    "container",
+    "infiniband",
+    "site",
 )
-from nodeagent.probes.base import Probe, Target
-
-PROBES = (
-    cpu.PROBE,
-    os_release.PROBE,
-    cvmfs.PROBE,
-    software.PROBE,
-    limits.PROBE,
-    gpu.PROBE,
-    container.PROBE,
-    infiniband.PROBE,
-    site.PROBE,
-)
+PROBES: tuple[AnyProbe, ...] = tuple(import_module(f"{__name__}.{each}").PROBE for each in MODULES)
+DERIVED = tuple(derived for probe in PROBES for derived in probe.derived)
 
 
-def target_of(config: Config, probe: Probe, name: str) -> Target:
-    table = config[probe.name]
-    return Target(probe, name, {**table, **table["entries"].get(name, {})})
-
-
-def configured_targets(config: Config) -> list[Target]:
+def configured_targets(config: Config) -> list[AnyTarget]:
     targets = (
-        target_of(config, probe, name)
+        probe.target(table, name)
         for probe in PROBES
-        if config[probe.name]["enabled"]
-        for name in probe.targets(config[probe.name])
+        if (table := probe.table(config))["enabled"]
+        for name in probe.target_names(table)
     )
     return [target for target in targets if target.settings["enabled"]]

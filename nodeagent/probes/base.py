@@ -1,51 +1,111 @@
-"""What a probe declares."""
+"""What a probe declares, and the targets that it reads."""
 
-from collections.abc import Callable
-from typing import Any, NamedTuple, Optional
+from collections.abc import Iterator
+from typing import Annotated, Any, Generic, Literal, Optional, TypedDict, TypeVar, cast
 
-from nodeagent.model import Attribute, Found, Metric, Reading, Settings
-from nodeagent.settings import Setting
+from nodeagent.model import Attribute, Derived, Found, Metric, Reading
+from nodeagent.settings import AgentSettings, Config, Setting, Table, boolean, period, table_in
 from nodeagent.system.host import Host
 
+# What can outdate a reading, besides a change of its paths and the exit of a process it names.
+Event = Literal["new batch daemon"]
+HUNG_MOUNT = "free the hung mount with `umount -f`; `umount -l` leaves its callers hanging"
 
-class Target(NamedTuple):
-    """One thing to look at, in a child of its own: a repository, a program."""
 
-    probe: "Probe"
-    name: str
-    settings: Settings
+class ProbeSettings(TypedDict):
+    """What every probe's table has. An entry inherits from its table, and that from [agent]."""
+
+    enabled: Annotated[bool, Setting(True, boolean, "Whether to probe at all.")]
+    interval: Annotated[float, Setting(None, period, "Time between readings.")]
+    timeout: Annotated[float, Setting(None, period, "How long a reading may take.")]
+    entries: dict[str, Table]  # each [probe.NAME], with only the keys that it sets
+
+
+Settings = TypeVar("Settings", bound=ProbeSettings)
+Memo = TypeVar("Memo")
+
+
+class Target(Generic[Settings]):
+    """One thing to look at, with a deadline of its own: a repository, a program."""
+
+    def __init__(self, probe: "Probe[Settings, Any]", name: str, settings: Settings) -> None:
+        self.probe, self.name, self.settings = probe, name, settings
+        self.key = f"{probe.name}:{name}"
 
     @property
-    def key(self) -> str:
-        return f"{self.probe.name}:{self.name}"
+    def is_entry(self) -> bool:
+        """Whether the site has written a [probe.NAME] table for it."""
+        return self.name in self.settings["entries"]
 
     def attributes(self) -> dict[str, Attribute]:
-        """Every attribute that a reading of this target may set."""
-        if self.probe.expand:
-            return self.probe.expand(self)
-        return {attribute.name: attribute for attribute in self.probe.attributes}
+        return self.probe.attributes_of(self)
+
+    def false_flags(self) -> Found:
+        return {name: False for name, each in self.attributes().items() if each.type == "boolean"}
 
 
-class Probe(NamedTuple):
-    name: str
+class Probe(Generic[Settings, Memo]):
+    """One subject. A subclass sets what applies to it, and implements `read`."""
+
+    name: str  # of its table in the config
+    settings: type[Settings]
     attributes: tuple[Attribute, ...]
-    read: Callable[[Host, Target, Any], Reading]  # in a child; gets the last reading's memo
-    settings: dict[str, Setting] = {}
-    entry_settings: dict[str, Setting] = {}  # of its [probe.NAME] tables, a target each
-    check_entry: Callable[[str, Settings], None] = lambda name, entry: None
-    targets: Callable[[Settings], list[str]] = lambda settings: [""]
-    expand: Optional[Callable[[Target], dict[str, Attribute]]] = None  # where names vary
-    denial: Callable[[Target, Any], Found] = lambda target, memo: {}  # if it hangs or crashes
-    prepare: Callable[[Host, Target], object] = lambda host, target: None  # before root is dropped
+    derived: tuple[Derived, ...] = ()
     metrics: tuple[Metric, ...] = ()
-    is_light: bool = False  # needs no `prepare`, and may take turns with others in one child
-    lasting: bool = False  # stays true while the agent is down
-    once: bool = False  # cannot change before a reboot
+    events: tuple[Event, ...] = ()
+    is_light = False  # needs no `prepare`, and may take turns with others in one child
+    is_read_once = False  # cannot change before a reboot
+    is_private = False  # may print anything, so it is kept out of captures
+    faults_are_common = False  # `doctor` calls them notes, not errors
+
+    def read(self, host: Host, target: Target[Settings], memo: Optional[Memo]) -> Reading:
+        """Runs in a child, as the probe user. `memo` is that of the target's last reading."""
+        raise NotImplementedError
+
+    def prepare(self, host: Host, target: Target[Settings]) -> None:
+        """Runs in the child before root is dropped, to import libraries."""
+
+    def denial(self, target: Target[Settings], memo: Optional[Memo]) -> Found:
+        """What to advertise if a reading hangs or crashes. By default every flag is false."""
+        return target.false_flags()
+
+    def remedy(self, target: Target[Settings], has_hung: bool) -> str:
+        """Advice for a fault whose reading brings none."""
+        return f"mend it, then check with `nodeagent probe {self.name}`"
+
+    def target_names(self, settings: Settings) -> list[str]:
+        return [""]
+
+    def attributes_of(self, target: Target[Settings]) -> dict[str, Attribute]:
+        """Every name that a reading of this target may set."""
+        return {attribute.name: attribute for attribute in self.attributes}
+
+    def may_discover(self, settings: Settings, name: str) -> bool:
+        """Whether this attribute could belong to a target that is only found on the node."""
+        return False
+
+    def paths(self, target: Target[Settings]) -> list[str]:
+        """Globs for where the target lies. It is read again when a mount there changes."""
+        return []
+
+    def interval(self, target: Target[Settings], agent: AgentSettings) -> float:
+        return target.settings["interval"]
+
+    def config_errors(self, settings: Settings) -> Iterator[tuple[str, str]]:
+        """Each key or entry of the table that does not fit with the others, and why."""
+        return iter(())
+
+    def table(self, config: Config) -> Settings:
+        return cast(Settings, table_in(config, self.name))
+
+    def target(self, table: Settings, name: str) -> Target[Settings]:
+        return Target(self, name, cast(Settings, {**table, **table["entries"].get(name, {})}))
+
+
+AnyProbe = Probe[ProbeSettings, object]
+AnyTarget = Target[ProbeSettings]
 
 
 def filled(templates: tuple[Attribute, ...], blank: str, word: str) -> dict[str, Attribute]:
+    """Attributes such as HAS_<NAME>, by the names that they have with the blank filled in."""
     return {template.name.replace(blank, word): template for template in templates}
-
-
-def deny_flags(target: Target, memo: Any) -> Found:
-    return {name: False for name, each in target.attributes().items() if each.type == "boolean"}

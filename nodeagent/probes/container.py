@@ -4,11 +4,11 @@ import os
 import re
 from contextlib import ExitStack
 from functools import partial
-from typing import Any, Optional
+from typing import Annotated, Optional, TypedDict
 
-from nodeagent.model import ABSENT, FAILED, OK, Attribute, Found, Reading, Settings
+from nodeagent.model import ABSENT, FAILED, OK, Attribute, Found, Reading
 from nodeagent.probes import software
-from nodeagent.probes.base import Probe, Target, deny_flags
+from nodeagent.probes.base import Probe, ProbeSettings, Target
 from nodeagent.probes.software import versions
 from nodeagent.settings import Setting, absolute_path, list_of, or_empty
 from nodeagent.system import programs
@@ -23,14 +23,56 @@ ATTRIBUTES = (
     Attribute("SINGULARITY_PATH", "string", "The runtime's absolute path."),
     Attribute("SINGULARITY_VERSION", "string", "The runtime's version."),
 )
-NAMESPACE_GATES = (
-    "/proc/sys/user/max_user_namespaces",
-    "/proc/sys/kernel/unprivileged_userns_clone",
-)
+# A 0 in one of these forbids user namespaces. Beside each is a value that allows them.
+NAMESPACE_GATES = {
+    "/proc/sys/user/max_user_namespaces": 15000,
+    "/proc/sys/kernel/unprivileged_userns_clone": 1,
+}
 APPARMOR_GATE = "/proc/sys/kernel/apparmor_restrict_unprivileged_userns"
 RUNTIMES = ("apptainer", "singularity")
-# The site limits where images come from. That says nothing against the runtime.
+# These errors mean that the site restricts images, and so refuses ours. The runtime may be fine.
 IMAGE_POLICY = "configuration disallows|not in an allowed|not owned by"
+
+
+HAS_RUNTIME, PATH, VERSION = (attribute.name for attribute in ATTRIBUTES)
+
+
+class Settings(ProbeSettings):
+    """The [container] table."""
+
+    image: Annotated[
+        str,
+        Setting(
+            "",
+            or_empty(absolute_path),
+            "An image to start at each reading. Unset: an empty one, when the runtime changes.",
+        ),
+    ]
+    search_path: Annotated[
+        list[str],
+        Setting(software.JOB_FOLDERS, list_of(absolute_path), "Folders to search for the runtime."),
+    ]
+
+
+class Proof(TypedDict):
+    """A container has started. None is started again until the key changes."""
+
+    key: object  # the sysctls and the runtime's files; only ever compared
+    version: versions.Version
+
+
+class Container(Probe[Settings, Proof]):
+    """Whether an ordinary user can start a container."""
+
+    name = "container"
+    settings = Settings
+    attributes = ATTRIBUTES
+
+    def read(self, host: Host, target: Target[Settings], memo: Optional[Proof]) -> Reading:
+        return read_runtime(host, target, memo)
+
+    def remedy(self, target: Target[Settings], has_hung: bool) -> str:
+        return "allow user namespaces (Ubuntu: by an AppArmor profile), or install apptainer-suid"
 
 
 def find_runtime(host: Host, settings: Settings) -> Optional[str]:
@@ -38,8 +80,8 @@ def find_runtime(host: Host, settings: Settings) -> Optional[str]:
     return next(filter(None, found), None)
 
 
-def read(host: Host, target: Target, memo: Any) -> Reading:
-    denied = deny_flags(target, memo)
+def read_runtime(host: Host, target: Target[Settings], memo: Optional[Proof]) -> Reading:
+    denied = target.false_flags()
     path = find_runtime(host, target.settings)
     if not path:
         return Reading(ABSENT, "neither apptainer nor singularity is installed", denied)
@@ -55,10 +97,12 @@ def read(host: Host, target: Target, memo: Any) -> Reading:
         re.search(r"(?mi)^\s*allow setuid\s*=\s*no", host.text(c)) for c in configs
     )
     gates = {gate: host.text(gate) for gate in (*NAMESPACE_GATES, APPARMOR_GATE)}
-    for gate in NAMESPACE_GATES:
+    for gate, allowing in NAMESPACE_GATES.items():
         if gates[gate] == "0" and not is_setuid:
             sysctl = gate.removeprefix("/proc/sys/").replace("/", ".")
-            return Reading(FAILED, f"only root can use {path}: {sysctl} is 0", denied)
+            remedy = f"sysctl -w {sysctl}={allowing}   # and in /etc/sysctl.d"
+            reason = f"only root can use {path}: {sysctl} is 0"
+            return Reading(FAILED, reason, denied, remedy=remedy)
 
     image = target.settings["image"]
     key = [gates, versions.fingerprint(host, path, *starters, *configs, "/etc/apparmor.d")]
@@ -68,13 +112,9 @@ def read(host: Host, target: Target, memo: Any) -> Reading:
     fault = None if is_proven else host.ask("container start", start)
     if fault:
         return Reading(FAILED, f"{path} starts no container for a user: {fault}", denied)
-    version = versions.version_of(host, [path, "--version"], memo and memo["version"])
-    values: Found = {
-        "HAS_SINGULARITY": True,
-        "SINGULARITY_PATH": path,
-        "SINGULARITY_VERSION": version["version"],
-    }
-    return Reading(OK, f"a user can use {path}", values, memo={"key": key, "version": version})
+    version = versions.version_of(host, [path, "--version"], memo["version"] if memo else None)
+    values: Found = {HAS_RUNTIME: True, PATH: path, VERSION: version["version"]}
+    return Reading(OK, f"a user can use {path}", values, memo=Proof(key=key, version=version))
 
 
 def start_container(runtime: str, image: str, timeout: float) -> str:
@@ -103,19 +143,4 @@ def start_container(runtime: str, image: str, timeout: float) -> str:
     return result.complaint().replace(scratch, "IMAGE")
 
 
-PROBE = Probe(
-    "container",
-    ATTRIBUTES,
-    read,
-    {
-        "image": Setting(
-            "",
-            or_empty(absolute_path),
-            "An image to start at each reading. Unset: an empty one, when the runtime changes.",
-        ),
-        "search_path": Setting(
-            software.JOB_FOLDERS, list_of(absolute_path), "Folders to search for the runtime."
-        ),
-    },
-    denial=deny_flags,
-)
+PROBE = Container()

@@ -1,10 +1,10 @@
 """CPU flags and names. Flags come from the kernel alone: it can turn off what CPUID reports."""
 
 import os
-from typing import Any, Optional
+from typing import Annotated, Optional
 
-from nodeagent.model import ABSENT, DIRECT, OK, Attribute, Found, Reading
-from nodeagent.probes.base import Probe, Target
+from nodeagent.model import ABSENT, DIRECT, OK, Attribute, Found, Reading, ValueType
+from nodeagent.probes.base import Probe, ProbeSettings, Target
 from nodeagent.settings import Setting, list_of, matching
 from nodeagent.system.host import Host
 
@@ -23,47 +23,77 @@ LEVELS = (
     "avx512f avx512bw avx512cd avx512dq avx512vl",
 )
 
-FLAG = Attribute(
+
+def declare(name: str, kind: ValueType, meaning: str) -> Attribute:
+    return Attribute(name, kind, meaning, DIRECT, lasting=True)
+
+
+FLAG = declare(
     "HAS_<FLAG>",
     "boolean",
     "Every processor has this flag. HAS_AVX, HAS_AVX2 and HAS_AVX512F are true or false; "
     "the others are left out unless true.",
-    DIRECT,
 )
-MODEL = Attribute("OSGVO_CPU_MODEL", "string", "The processor's model name.", DIRECT)
-LEVEL = Attribute("CPU_X86_64_LEVEL", "integer", "The x86-64 level, 1 to 4; x86 only.", DIRECT)
-ARCHSPEC = Attribute(
-    "CPU_ARCHSPEC", "string", "The microarchitecture, as Spack and EESSI name it.", DIRECT
-)
+MODEL = declare("OSGVO_CPU_MODEL", "string", "The processor's model name.")
+LEVEL = declare("CPU_X86_64_LEVEL", "integer", "The x86-64 level, 1 to 4; x86 only.")
+ARCHSPEC = declare("CPU_ARCHSPEC", "string", "The microarchitecture, as Spack and EESSI name it.")
 
 
-def wanted_flags(target: Target) -> list[str]:
-    return [*ALWAYS, *WHERE_PRESENT.split(), *map(str.lower, target.settings["flags"])]
+class Settings(ProbeSettings):
+    """The [cpu] table."""
+
+    flags: Annotated[
+        list[str],
+        Setting(
+            [],
+            list_of(matching(r"\w{1,60}", "a flag as /proc/cpuinfo spells it"), 200),
+            "Flags to advertise besides SSE4, FMA, F16C, CX16, AES, SVE, AVX, AVX-512 and AMX.",
+        ),
+    ]
 
 
-def expand(target: Target) -> dict[str, Attribute]:
-    if target.name == "archspec":
-        return {ARCHSPEC.name: ARCHSPEC}
-    flags = {f"HAS_{flag.upper()}": FLAG for flag in wanted_flags(target)}
-    return {**flags, MODEL.name: MODEL, LEVEL.name: LEVEL}
+class Cpu(Probe[Settings, None]):
+    """archspec is a target of its own, since it is slow to load and can do so in parallel."""
 
+    name = "cpu"
+    settings = Settings
+    attributes = (FLAG, MODEL, LEVEL, ARCHSPEC)
+    is_read_once = True
 
-def prepare(host: Host, target: Target) -> None:
-    if host.live and target.name == "archspec":
-        import archspec.cpu
+    def target_names(self, settings: Settings) -> list[str]:
+        return ["archspec", ""]
 
-        len(archspec.cpu.TARGETS)  # loads its data file
-    elif host.live and os.uname().machine != "x86_64":
-        import cpuinfo  # noqa: F401
+    def attributes_of(self, target: Target[Settings]) -> dict[str, Attribute]:
+        if target.name == "archspec":
+            return {ARCHSPEC.name: ARCHSPEC}
+        flags = {f"HAS_{flag.upper()}": FLAG for flag in wanted_flags(target.settings)}
+        return {**flags, MODEL.name: MODEL, LEVEL.name: LEVEL}
 
+    def prepare(self, host: Host, target: Target[Settings]) -> None:
+        if host.live and target.name == "archspec":
+            import archspec.cpu
 
-def read(host: Host, target: Target, memo: Any) -> Reading:
-    if target.name == "archspec":
+            len(archspec.cpu.TARGETS)  # loads its data file
+        elif host.live and os.uname().machine != "x86_64":
+            import cpuinfo  # noqa: F401
+
+    def denial(self, target: Target[Settings], memo: None) -> Found:
+        return {}
+
+    def read(self, host: Host, target: Target[Settings], memo: None) -> Reading:
+        if target.name != "archspec":
+            return read_cpuinfo(host, target.settings)
         name = host.ask("archspec", _archspec_name)
         if not name:
             return Reading(ABSENT, "archspec reads a live node only", {ARCHSPEC.name: None})
         return Reading(OK, "named by archspec", {ARCHSPEC.name: name})
 
+
+def wanted_flags(settings: Settings) -> list[str]:
+    return [*ALWAYS, *WHERE_PRESENT.split(), *map(str.lower, settings["flags"])]
+
+
+def read_cpuinfo(host: Host, settings: Settings) -> Reading:
     flag_sets, model = [], None
     for line in dict.fromkeys(host.read("/proc/cpuinfo").split("\n")):
         key, _, value = (part.strip() for part in line.partition(":"))
@@ -75,7 +105,7 @@ def read(host: Host, target: Target, memo: Any) -> Reading:
 
     values: Found = {MODEL.name: model or host.ask("cpu model", _model_name)}
     why = {} if values[MODEL.name] else {MODEL.name: "/proc/cpuinfo has no model name"}
-    for flag in wanted_flags(target):
+    for flag in wanted_flags(settings):
         name = f"HAS_{flag.upper()}"
         if flag in flags or flag in ALWAYS:
             values[name] = flag in flags
@@ -104,20 +134,4 @@ def _model_name() -> Optional[str]:
     return name
 
 
-PROBE = Probe(
-    "cpu",
-    (FLAG, MODEL, LEVEL, ARCHSPEC),
-    read,
-    {
-        "flags": Setting(
-            [],
-            list_of(matching(r"\w{1,60}", "a flag as /proc/cpuinfo spells it"), 200),
-            "Flags to advertise besides SSE4, FMA, F16C, CX16, AES, SVE, AVX, AVX-512 and AMX.",
-        )
-    },
-    targets=lambda settings: ["archspec", ""],
-    expand=expand,
-    prepare=prepare,
-    lasting=True,
-    once=True,
-)
+PROBE = Cpu()

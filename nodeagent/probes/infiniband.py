@@ -1,9 +1,7 @@
 """RDMA ports that are up."""
 
-from typing import Any
-
 from nodeagent.model import ABSENT, FAILED, OK, Attribute, Found, Metric, Reading
-from nodeagent.probes.base import Probe, Target, deny_flags
+from nodeagent.probes.base import Probe, ProbeSettings, Target
 from nodeagent.system.host import Host
 
 DEVICES = "/sys/class/infiniband"
@@ -18,9 +16,28 @@ ATTRIBUTES = (
 ACTIVE = Metric("rdma_port_active", ("device", "port"), "1 if the RDMA port is active.")
 
 
-def read(host: Host, target: Target, memo: Any) -> Reading:
+HAS_INFINIBAND, HAS_ROCE, RATE = (attribute.name for attribute in ATTRIBUTES)
+
+
+class Rdma(Probe[ProbeSettings, None]):
+    """The ports in sysfs, and whether a job could open their devices."""
+
+    name = "infiniband"
+    settings = ProbeSettings
+    attributes = ATTRIBUTES
+    metrics = (ACTIVE,)
+    is_light = True
+    faults_are_common = True  # many cards have a port with no cable
+
+    def read(self, host: Host, target: Target[ProbeSettings], memo: None) -> Reading:
+        return read_ports(host, target.false_flags())
+
+    def remedy(self, target: Target[ProbeSettings], has_hung: bool) -> str:
+        return "check the cable and the subnet manager with `ibstat`; modprobe ib_uverbs"
+
+
+def read_ports(host: Host, values: Found) -> Reading:
     ports = sorted(host.glob(f"{DEVICES}/*/ports/*"))
-    values: Found = deny_flags(target, memo)
     if not ports:
         return Reading(ABSENT, "there is no RDMA device", values)
 
@@ -29,7 +46,7 @@ def read(host: Host, target: Target, memo: Any) -> Reading:
     for path in ports:
         device, _, port = path.split("/")[-3:]
         state = host.text(f"{path}/state").rpartition(" ")[2] or "unreadable"
-        samples.append((ACTIVE.name, [device, port], float(state == "ACTIVE")))
+        samples.append(ACTIVE.sample(state == "ACTIVE", device, port))
         layer = host.text(f"{path}/link_layer") or "InfiniBand"
         if state != "ACTIVE":
             hint = " (no subnet manager?)" if state == "INIT" else ""
@@ -39,13 +56,13 @@ def read(host: Host, target: Target, memo: Any) -> Reading:
         elif host.text(f"{DEVICES}/{device}/node_type").partition(":")[0] == IWARP:
             notes.append(f"{device} is iWARP")
         else:
-            values["HAS_ROCE" if layer == "Ethernet" else "HAS_INFINIBAND"] = True
+            values[HAS_ROCE if layer == "Ethernet" else HAS_INFINIBAND] = True
             notes.append(f"{device} port {port} is active on {layer}")
             rate = host.text(f"{path}/rate").partition(" ")[0]
             rates += [float(rate)] if rate.replace(".", "", 1).isdecimal() else []
-    values["RDMA_RATE_GBPS"] = max(rates, default=None)
-    status = OK if values["HAS_ROCE"] or values["HAS_INFINIBAND"] else FAILED
+    values[RATE] = max(rates, default=None)
+    status = OK if values[HAS_ROCE] or values[HAS_INFINIBAND] else FAILED
     return Reading(status, "; ".join(notes[:4]), values, samples=samples)
 
 
-PROBE = Probe("infiniband", ATTRIBUTES, read, denial=deny_flags, metrics=(ACTIVE,), is_light=True)
+PROBE = Rdma()

@@ -1,9 +1,9 @@
 """The resource limits that jobs inherit: those of the batch daemon, never the agent's own."""
 
-from typing import Any, Optional
+from typing import Annotated, Optional, TypedDict
 
 from nodeagent.model import ABSENT, DIRECT, OK, Attribute, Found, Metric, Reading
-from nodeagent.probes.base import Probe, Target
+from nodeagent.probes.base import Probe, ProbeSettings, Target
 from nodeagent.settings import Setting, matching
 from nodeagent.system.host import Host
 from nodeagent.system.processes import BATCH_DAEMONS, find_batch_daemon
@@ -24,27 +24,64 @@ ATTRIBUTES = (
 MEMLOCK = Metric("memlock_limit_bytes", ("daemon", "limit"), "The batch daemon's memlock limits.")
 
 
-def read(host: Host, target: Target, memo: Any) -> Reading:
-    names = (target.settings["daemon"],) if target.settings["daemon"] else BATCH_DAEMONS
-    pid, name = find_batch_daemon(host, names, memo["pid"] if memo else 0) or (0, "")
-    table = host.text(f"/proc/{pid}/limits") if pid else ""
-    if not table:
-        reason = f"no batch daemon runs as root ({', '.join(names)})"
-        return Reading(ABSENT, reason, dict.fromkeys(target.attributes()))
+MEMLOCK_KB, IS_UNLIMITED, STACK_KB = (attribute.name for attribute in ATTRIBUTES)
 
-    soft, hard = limit(table, "Max locked memory")
-    stack = limit(table, "Max stack size")[0]
-    values: Found = {
-        "MEMLOCK_KB": UNLIMITED_KB if soft is None else min(soft // 1024, UNLIMITED_KB),
-        "HAS_UNLIMITED_MEMLOCK": soft is None,
-        "ULIMIT_STACK_SIZE": -1 if stack is None else stack // 1024,
-    }
-    samples = [
-        (MEMLOCK.name, [name, kind], float("inf") if size is None else size)
-        for kind, size in (("soft", soft), ("hard", hard))
+
+class Settings(ProbeSettings):
+    """The [limits] table."""
+
+    daemon: Annotated[
+        Optional[str],
+        Setting(
+            None,
+            matching("|".join(BATCH_DAEMONS), f"one of {', '.join(BATCH_DAEMONS)}"),
+            f"Whose limits to read. Unset: the first that runs of {', '.join(BATCH_DAEMONS)}.",
+        ),
     ]
-    reason = f"{name} has a memlock limit of {describe(soft)} (hard: {describe(hard)})"
-    return Reading(OK, reason, values, {}, samples, {"pid": pid, "daemon": name}, watch=pid)
+
+
+class BatchDaemon(TypedDict):
+    """The process that was read, which saves the next reading a search."""
+
+    pid: int
+    daemon: str
+
+
+class Limits(Probe[Settings, BatchDaemon]):
+    """/proc/PID/limits of the batch daemon."""
+
+    name = "limits"
+    settings = Settings
+    attributes = ATTRIBUTES
+    metrics = (MEMLOCK,)
+    events = ("new batch daemon",)
+    is_light = True
+
+    def denial(self, target: Target[Settings], memo: Optional[BatchDaemon]) -> Found:
+        return {}
+
+    def read(self, host: Host, target: Target[Settings], memo: Optional[BatchDaemon]) -> Reading:
+        names = (target.settings["daemon"],) if target.settings["daemon"] else BATCH_DAEMONS
+        pid, name = find_batch_daemon(host, names, memo["pid"] if memo else 0) or (0, "")
+        table = host.text(f"/proc/{pid}/limits") if pid else ""
+        if not table:
+            reason = f"no batch daemon runs as root ({', '.join(names)})"
+            return Reading(ABSENT, reason, dict.fromkeys(target.attributes()))
+
+        soft, hard = limit(table, "Max locked memory")
+        stack = limit(table, "Max stack size")[0]
+        values: Found = {
+            MEMLOCK_KB: UNLIMITED_KB if soft is None else min(soft // 1024, UNLIMITED_KB),
+            IS_UNLIMITED: soft is None,
+            STACK_KB: -1 if stack is None else stack // 1024,
+        }
+        samples = [
+            MEMLOCK.sample(float("inf") if size is None else size, name, kind)
+            for kind, size in (("soft", soft), ("hard", hard))
+        ]
+        reason = f"{name} has a memlock limit of {describe(soft)} (hard: {describe(hard)})"
+        memo = BatchDaemon(pid=pid, daemon=name)
+        return Reading(OK, reason, values, samples=samples, memo=memo, watch=pid)
 
 
 def limit(table: str, label: str) -> list[Optional[int]]:
@@ -57,17 +94,4 @@ def describe(size: Optional[int]) -> str:
     return "unlimited" if size is None else f"{size // 1024} KiB"
 
 
-PROBE = Probe(
-    "limits",
-    ATTRIBUTES,
-    read,
-    {
-        "daemon": Setting(
-            None,
-            matching("|".join(BATCH_DAEMONS), f"one of {', '.join(BATCH_DAEMONS)}"),
-            f"Whose limits to read. Unset: the first that runs of {', '.join(BATCH_DAEMONS)}.",
-        )
-    },
-    metrics=(MEMLOCK,),
-    is_light=True,
-)
+PROBE = Limits()

@@ -1,10 +1,9 @@
 """The operating system, spelled as OSG spells it."""
 
 import re
-from typing import Any
 
 from nodeagent.model import ABSENT, DIRECT, OK, Attribute, Found, Reading
-from nodeagent.probes.base import Probe, Target
+from nodeagent.probes.base import Probe, ProbeSettings, Target
 from nodeagent.system.host import Host
 
 FAMILIES = {
@@ -24,10 +23,30 @@ KERNEL_NUMBER = Attribute(
     "integer",
     "OSG's 10000 * major + 100 * minor + patch; a patch level over 99 spills into the minor.",
     DIRECT,
+    lasting=True,
 )
 
 
-def read(host: Host, target: Target, memo: Any) -> Reading:
+class OperatingSystem(Probe[ProbeSettings, None]):
+    """os-release and the running kernel."""
+
+    name = "os"
+    settings = ProbeSettings
+    attributes = (
+        *(
+            Attribute(f"{prefix}_{field}", "string", meaning, DIRECT, lasting=True)
+            for prefix in PREFIXES
+            for field, meaning in FIELDS.items()
+        ),
+        KERNEL_NUMBER,
+    )
+    is_light = True
+
+    def read(self, host: Host, target: Target[ProbeSettings], memo: None) -> Reading:
+        return read_release(host)
+
+
+def read_release(host: Host) -> Reading:
     kernel = host.uname("osrelease")
     found: Found = {**dict.fromkeys(FIELDS), "KERNEL": kernel or None}
     path = next(filter(host.stat, ("/etc/os-release", "/usr/lib/os-release")), None)
@@ -56,17 +75,4 @@ def family(release: dict[str, str]) -> str:
     return next((name for name, ids in FAMILIES.items() if system in ids.split()), system.upper())
 
 
-PROBE = Probe(
-    "os",
-    (
-        *(
-            Attribute(f"{prefix}_{field}", "string", meaning, DIRECT)
-            for prefix in PREFIXES
-            for field, meaning in FIELDS.items()
-        ),
-        KERNEL_NUMBER,
-    ),
-    read,
-    lasting=True,
-    is_light=True,
-)
+PROBE = OperatingSystem()

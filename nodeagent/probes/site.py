@@ -3,11 +3,12 @@
 import os
 import re
 import stat
-from typing import Any
+from collections.abc import Iterator
+from typing import Annotated, Any
 
 from nodeagent.htcondor import classad
-from nodeagent.model import ABSENT, FAILED, OK, REMARK, Attribute, Found, Reading, Settings
-from nodeagent.probes.base import Probe, Target
+from nodeagent.model import ABSENT, FAILED, OK, REMARK, Attribute, Found, Reading
+from nodeagent.probes.base import Probe, ProbeSettings, Target
 from nodeagent.settings import Setting, arguments, attribute_name, list_of
 from nodeagent.system import programs
 from nodeagent.system.host import Host
@@ -23,14 +24,47 @@ def command(value: Any) -> list[str]:
     return value
 
 
-def check_entry(name: str, entry: Settings) -> None:
-    if not (entry.get("command") and entry.get("provides")):
-        raise ValueError("both command and provides")
+class Settings(ProbeSettings):
+    """A [site_probe.NAME] table."""
+
+    command: Annotated[
+        list[str],
+        Setting(None, command, "The program and its arguments; no shell is run.", per_entry=True),
+    ]
+    provides: Annotated[
+        list[str],
+        Setting(
+            None, list_of(attribute_name, 200), "The attributes that it may set.", per_entry=True
+        ),
+    ]
 
 
-def read(host: Host, target: Target, memo: Any) -> Reading:
-    argv = target.settings["command"]
-    nothing: Found = dict.fromkeys(target.settings["provides"])
+class SiteProbe(Probe[Settings, None]):
+    """Each entry is a program, which may set only the attributes that it lists."""
+
+    name = "site_probe"
+    settings = Settings
+    attributes = (PROVIDED,)
+    is_private = True
+
+    def config_errors(self, settings: Settings) -> Iterator[tuple[str, str]]:
+        for name in settings["entries"]:
+            entry = self.target(settings, name).settings
+            if not (entry["command"] and entry["provides"]):
+                yield name, "expected both command and provides"
+
+    def target_names(self, settings: Settings) -> list[str]:
+        return list(settings["entries"])
+
+    def attributes_of(self, target: Target[Settings]) -> dict[str, Attribute]:
+        return dict.fromkeys(target.settings["provides"] or (), PROVIDED)
+
+    def read(self, host: Host, target: Target[Settings], memo: None) -> Reading:
+        return run(host, target.settings["command"], target.settings["provides"])
+
+
+def run(host: Host, argv: list[str], provides: list[str]) -> Reading:
+    nothing: Found = dict.fromkeys(provides)
     if not host.live:
         return Reading(ABSENT, "no program is run on a captured node", nothing)
     try:
@@ -42,7 +76,7 @@ def read(host: Host, target: Target, memo: Any) -> Reading:
         reason = f"cannot run {error.filename or argv[0]}: {error.strerror}"
         return Reading(FAILED, reason, nothing)
 
-    values, ignored = parse(result.out, target.settings["provides"])
+    values, ignored = parse(result.out, provides)
     if result.code or result.cut_short:
         # A script that fails may still say what is wrong, but it vouches for nothing.
         denied = {name: False for name, value in values.items() if value is False}
@@ -79,7 +113,7 @@ def code_files(host: Host, argv: list[str]) -> list[str]:
         files += [arg for arg in argv[1:] if arg.startswith("/") and host.stat(arg)][:1]
     try:
         return files + re.findall(r"\A#![ \t]*(/\S+)", host.read(argv[0], 256))
-    except PermissionError:  # then it is no script, or does not run
+    except PermissionError:  # a script has to be readable to run, so this is a binary
         return files
 
 
@@ -98,15 +132,4 @@ def who_else_can_change(host: Host, path: str) -> str:
 # Whoever starts the agent is trusted. It is read here, before any child drops root.
 OWN_USER = os.geteuid()
 
-PROBE = Probe(
-    "site_probe",
-    (PROVIDED,),
-    read,
-    entry_settings={
-        "command": Setting(None, command, "The program and its arguments; no shell is run."),
-        "provides": Setting(None, list_of(attribute_name, 200), "The attributes that it may set."),
-    },
-    check_entry=check_entry,
-    targets=lambda settings: list(settings["entries"]),
-    expand=lambda target: dict.fromkeys(target.settings["provides"], PROVIDED),
-)
+PROBE = SiteProbe()

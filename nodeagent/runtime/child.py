@@ -6,11 +6,12 @@ import os
 import signal
 import time
 from binascii import crc32
-from collections.abc import Callable
 from contextlib import suppress
-from typing import Any, NamedTuple, NoReturn, Optional
+from typing import Any, NoReturn, Optional
 
-from nodeagent.model import FAILED, OK, Overloaded, Problem, Settings
+from nodeagent.model import FAILED, OK, Overloaded, Problem
+from nodeagent.runtime.task import Outcome, Task
+from nodeagent.settings import User
 
 RESULT_PIPE = 3  # the one descriptor that a child keeps
 HANDLED_SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP, signal.SIGUSR1, signal.SIGCHLD)
@@ -18,32 +19,17 @@ HANDLED_SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP, signal.SIGUSR1,
 SLOW = 0.5
 
 
-class Outcome(NamedTuple):
-    status: str
-    detail: str = ""
-    answer: Any = None
-    seconds: float = 0.0
-    unsure: bool = False
-
-
-class Task(NamedTuple):
-    key: str
-    work: Callable[[], Any]  # runs in the child
-    timeout: float  # 0 for none
-    done: Callable[[Outcome], object]  # runs in the parent, from its loop
-
-
 def process_name(key: str) -> str:
     return f"nodeag:{crc32(key.encode()):08x}"
 
 
 def yield_to_jobs() -> None:
-    """A batch process takes no processor from a job when it wakes. `adopt_stuck` looks for it."""
+    """Under SCHED_BATCH a process that wakes up does not push a job off its processor."""
     with suppress(OSError):
         os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
 
 
-def drop_root(user: Optional[Settings]) -> None:
+def drop_root(user: Optional[User]) -> None:
     """Become what a job is: an ordinary user with no environment."""
     for name in list(os.environ):
         del os.environ[name]
@@ -53,7 +39,7 @@ def drop_root(user: Optional[Settings]) -> None:
         os.setuid(user["uid"])
 
 
-def work_through(tasks: list[Task], answer_end: int) -> NoReturn:
+def work_through(tasks: list[Task[Any]], answer_end: int) -> NoReturn:
     try:
         _cut_loose(answer_end)
         name = os.open("/proc/self/comm", os.O_WRONLY)
@@ -61,21 +47,39 @@ def work_through(tasks: list[Task], answer_end: int) -> NoReturn:
             os.write(name, process_name(task.key).encode())
             signal.alarm(int(task.timeout) + 5 if task.timeout else 0)  # in case the parent dies
             started = time.monotonic()
-            unsent = memoryview(json.dumps(_attempt(task.work)).encode() + b"\n")
+            unsent = memoryview(_encode(_attempt(task)))
             while unsent:
                 unsent = unsent[os.write(RESULT_PIPE, unsent) :]
-            if time.monotonic() - started > SLOW / 2:  # the parent may have given the rest away
+            # After a slow task the parent gives the remaining ones to other children.
+            if time.monotonic() - started > SLOW / 2:
                 break
     finally:
         os._exit(0)
 
 
-def _attempt(work: Callable[[], Any]) -> Outcome:
+def _encode(outcome: Outcome[Any]) -> bytes:
+    fields = {name: value for name, value in vars(outcome).items() if name != "seconds"}
+    return json.dumps(fields).encode() + b"\n"
+
+
+def decode(line: bytes, task: Task[Any]) -> Outcome[Any]:
+    """In the parent: the outcome that a child wrote."""
     try:
-        return Outcome(OK, "", work())
+        outcome: Outcome[Any] = Outcome(**json.loads(line))
+        if task.record and outcome.answer is not None:
+            outcome.answer = task.record(**outcome.answer)
+    except (ValueError, TypeError):
+        return Outcome(FAILED, "gave a garbled answer")
+    return outcome
+
+
+def _attempt(task: Task[Any]) -> Outcome[Any]:
+    try:
+        answer = task.work()
+        return Outcome(OK, answer=answer._asdict() if task.record else answer)
     except Problem as problem:
         is_unsure = isinstance(problem, Overloaded)
-        return Outcome(FAILED, str(problem), problem.exit_code, unsure=is_unsure)
+        return Outcome(FAILED, str(problem), unsure=is_unsure, exit_code=problem.exit_code)
     except MemoryError:
         return Outcome(FAILED, "out of memory", unsure=True)
     except Exception as error:

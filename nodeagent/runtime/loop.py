@@ -6,18 +6,39 @@ import os
 import select
 import signal
 import time
-from collections.abc import Callable, Hashable
+from collections.abc import Callable
+from typing import Optional
 
 Callback = Callable[[], object]
 
 
+class Timer:
+    """Calls back once, some time after it is started. Starting it again replaces that time."""
+
+    def __init__(self, loop: "Loop", callback: Callback) -> None:
+        self.loop, self.callback = loop, callback
+        self.ticket: Optional[int] = None  # tells its entry in the loop's queue from older ones
+
+    @property
+    def is_set(self) -> bool:
+        return self.ticket is not None
+
+    def start(self, seconds: float) -> None:
+        self.loop.enqueue(self, time.monotonic() + seconds)
+
+    def cancel(self) -> None:
+        self.ticket = None
+
+
 class Loop:
+    """Runs callbacks, one at a time, as their descriptors, timers and signals fall due."""
+
     def __init__(self) -> None:
         self._poll = select.poll()
         self._readers: dict[int, Callback] = {}
-        self._timers: dict[Hashable, tuple[int, Callback]] = {}
-        self._queue: list[tuple[float, int, Hashable]] = []
-        self._serials = itertools.count()
+        self._queue: list[tuple[float, int, Timer]] = []
+        self._tickets = itertools.count()
+        self._prune_at = 64
 
     def watch(self, descriptor: int, callback: Callback, events: int = select.POLLIN) -> None:
         self._readers[descriptor] = callback
@@ -27,19 +48,18 @@ class Loop:
         del self._readers[descriptor]
         self._poll.unregister(descriptor)
 
-    def after(self, seconds: float, key: Hashable, callback: Callback) -> None:
-        """Set a timer, in place of any other with this key."""
-        serial = next(self._serials)
-        self._timers[key] = serial, callback
-        heapq.heappush(self._queue, (time.monotonic() + seconds, serial, key))
-        if len(self._queue) > 2 * len(self._timers) + 64:  # most deadlines are cancelled
-            self._queue = sorted(filter(self._is_live, self._queue))
+    def after(self, seconds: float, callback: Callback) -> Timer:
+        timer = Timer(self, callback)
+        timer.start(seconds)
+        return timer
 
-    def is_set(self, key: Hashable) -> bool:
-        return key in self._timers
-
-    def cancel(self, key: Hashable) -> None:
-        self._timers.pop(key, None)
+    def enqueue(self, timer: Timer, due: float) -> None:
+        timer.ticket = next(self._tickets)
+        heapq.heappush(self._queue, (due, timer.ticket, timer))
+        # Most deadlines are cancelled long before they fall due, and would pile up.
+        if len(self._queue) > self._prune_at:
+            self._queue = sorted(filter(_is_live, self._queue))
+            self._prune_at = 2 * len(self._queue) + 64
 
     def on_signals(self, callbacks: dict[int, Callback]) -> None:
         pipe, wakeup = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
@@ -58,13 +78,16 @@ class Loop:
             if self._readers.get(descriptor) is callback:
                 callback()
         while self._next_due() <= now:
-            self._timers.pop(heapq.heappop(self._queue)[2])[1]()
-
-    def _is_live(self, entry: tuple[float, int, Hashable]) -> bool:
-        _, serial, key = entry
-        return key in self._timers and self._timers[key][0] == serial
+            _, _, timer = heapq.heappop(self._queue)
+            timer.cancel()
+            timer.callback()
 
     def _next_due(self) -> float:
-        while self._queue and not self._is_live(self._queue[0]):
+        while self._queue and not _is_live(self._queue[0]):
             heapq.heappop(self._queue)
         return self._queue[0][0] if self._queue else float("inf")
+
+
+def _is_live(entry: tuple[float, int, Timer]) -> bool:
+    _, ticket, timer = entry
+    return timer.ticket == ticket

@@ -1,16 +1,16 @@
-"""Fork, deadline, kill, reap. On a hung mount a process outlives SIGKILL, so nothing waits."""
+"""Fork, time and kill children. On a hung mount a process outlives SIGKILL, so nothing waits."""
 
-import json
 import os
 import signal
 import time
 from collections.abc import Callable
 from contextlib import suppress
-from typing import Any
+from typing import Any, NamedTuple, Optional, cast
 
 from nodeagent.model import FAILED, OK, STUCK, TIMEOUT, BadInput, Problem
-from nodeagent.runtime.child import SLOW, Outcome, Task, process_name, work_through
-from nodeagent.runtime.loop import Loop
+from nodeagent.runtime.child import SLOW, decode, process_name, work_through
+from nodeagent.runtime.loop import Callback, Loop, Timer
+from nodeagent.runtime.task import Answer, Outcome, Task
 from nodeagent.system import processes
 from nodeagent.system.host import Host
 from nodeagent.system.programs import ending
@@ -19,24 +19,39 @@ MAX_ANSWER_BYTES = 16 << 20
 SECONDS_TO_DIE = 2
 
 
-class Child:
-    def __init__(self, tasks: list[Task], pid: int, pipe: int) -> None:
+class Worker:
+    """The parent's record of a child that runs."""
+
+    def __init__(self, tasks: list[Task[Any]], pid: int, pipe: int) -> None:
         self.task, *self.behind = tasks
         self.pid, self.pipe = pid, pipe
         self.started = 0.0
         self.is_first_task = True
         self.answer = bytearray()
+        self.timers: list[Timer] = []
+
+    def cancel_timers(self) -> None:
+        while self.timers:
+            self.timers.pop().cancel()
 
 
-class Children:
-    """At most one process group for each key."""
+class Killed(NamedTuple):
+    """A process group that was sent SIGKILL and may not be gone yet."""
+
+    group: int
+    when: float
+
+
+class Supervisor:
+    """Runs tasks in children, with at most one process group for each task's key."""
 
     def __init__(self) -> None:
         self.loop = Loop()
-        self._running: dict[str, Child] = {}  # by the key of each of its tasks
-        self._killed: dict[str, tuple[int, float]] = {}  # by process name: group, and when
+        self._running: dict[str, Worker] = {}  # by the key of each of its tasks
+        self._deferred: dict[str, Timer] = {}  # tasks that have no child yet, or will get none
+        self._killed: dict[str, Killed] = {}  # by process name
 
-    def start(self, *tasks: Task) -> None:
+    def start(self, *tasks: Task[Any]) -> None:
         """Run tasks one after another in one child, since a fork costs more than most of them.
 
         Each has its own deadline. If one is slow or crashes, the rest each get their own child.
@@ -48,33 +63,41 @@ class Children:
             if free:
                 self._fork(free)
         except OSError as error:
-            failed = Outcome(FAILED, f"cannot start a process: {error.strerror}", unsure=True)
+            detail = f"cannot start a process: {error.strerror}"
             for task in free:
-                self._report_soon(task, failed)
+                self._report_soon(task, Outcome(FAILED, detail, unsure=True))
 
-    def call(self, key: str, work: Callable[[], Any], timeout: float) -> Any:
-        """Turn the loop until `work` has returned in a child. If it does not, a Problem."""
-        outcomes: list[Outcome] = []
+    def call(
+        self,
+        key: str,
+        work: Callable[[], Answer],
+        timeout: float,
+        record: Optional[type[Answer]] = None,
+    ) -> Answer:
+        """Turn the loop until `work` has returned in a child. Raises Problem if it does not."""
+        outcomes: list[Outcome[Answer]] = []
         try:
-            self.start(Task(key, work, timeout, outcomes.append))
+            self.start(Task(key, work, timeout, outcomes.append, record))
             while not outcomes:
                 self.loop.turn()
         finally:
             self.cancel(key)
-        status, detail, answer = outcomes[0][:3]
-        if status != OK:
-            kind = BadInput if answer == BadInput.exit_code else Problem
-            raise kind(detail if answer else f"{key}: {detail}")
-        return answer
+        (outcome,) = outcomes
+        if outcome.status != OK:
+            kind = BadInput if outcome.exit_code == BadInput.exit_code else Problem
+            raise kind(outcome.detail if outcome.exit_code else f"{key}: {outcome.detail}")
+        return cast(Answer, outcome.answer)
 
     def cancel(self, *keys: str) -> None:
-        orphans = []
+        """Stop these tasks. Others that shared a child with them start again."""
+        interrupted = []
         for key in keys:
-            self.loop.cancel(("child", key))
-            if child := self._running.get(key):
-                orphans += [child.task, *child.behind]
-                self._kill(child)
-        for task in orphans:
+            if timer := self._deferred.pop(key, None):
+                timer.cancel()
+            if worker := self._running.get(key):
+                interrupted += [worker.task, *worker.behind]
+                self._kill(worker)
+        for task in interrupted:
             if task.key not in keys:
                 self.start(task)
 
@@ -86,20 +109,21 @@ class Children:
             self._lingers(name)
 
     def adopt_stuck(self, uid: int) -> None:
-        """Count what earlier runs left hanging as ours, so that it does not pile up."""
+        """Count the probes that earlier runs left hanging as ours, so that they do not pile up."""
         host = Host()
         for pid in processes.pids(host):
-            with suppress(OSError, KeyError):  # it has ended
-                if os.sched_getscheduler(pid) == os.SCHED_BATCH:  # far cheaper to ask than its name
-                    status = processes.status(host, pid)
-                    was_killed = int(status["SigPnd"][0], 16) >> (signal.SIGKILL - 1) & 1
-                    if was_killed and status["State"][0] == "D" and int(status["Uid"][0]) == uid:
-                        self._killed["".join(status["Name"])] = os.getpgid(pid), float("-inf")
+            with suppress(OSError):  # it has ended
+                # Every probe is a batch process, and asking that is far cheaper than reading /proc.
+                is_batch = os.sched_getscheduler(pid) == os.SCHED_BATCH
+                if is_batch and (process := processes.describe(host, pid)):
+                    was_killed = process.pending_signals >> (signal.SIGKILL - 1) & 1
+                    if was_killed and process.state == "D" and process.uid == uid:
+                        self._killed[process.name] = Killed(os.getpgid(pid), float("-inf"))
 
     def _lingers(self, name: str) -> bool:
         if name not in self._killed:
             return False
-        group = self._killed[name][0]
+        group = self._killed[name].group
         with suppress(ChildProcessError):
             os.waitpid(group, os.WNOHANG)
         if processes.exists(-group):
@@ -107,23 +131,27 @@ class Children:
         del self._killed[name]
         return False
 
-    def _is_blocked(self, task: Task) -> bool:
-        """A task whose last child is still there is tried again, or else reported as stuck."""
+    def _is_blocked(self, task: Task[Any]) -> bool:
+        """Whether the task's last child is still there. Then it waits, or is reported as stuck."""
         if not self._lingers(process_name(task.key)):
             return False
-        group, killed = self._killed[process_name(task.key)]
-        dying = time.monotonic() - killed
+        killed = self._killed[process_name(task.key)]
+        dying = time.monotonic() - killed.when
         if dying < SECONDS_TO_DIE:
-            self.loop.after(dying + 0.005, ("child", task.key), lambda: self.start(task))
+            self._defer(task, dying + 0.005, lambda: self.start(task))
         else:
-            detail = f"process {group} hangs in the kernel and cannot be killed"
+            detail = f"process {killed.group} hangs in the kernel and cannot be killed"
             self._report_soon(task, Outcome(STUCK, detail))
         return True
 
-    def _report_soon(self, task: Task, outcome: Outcome) -> None:
-        self.loop.after(0, ("child", task.key), lambda: task.done(outcome))
+    def _defer(self, task: Task[Any], seconds: float, callback: Callback) -> None:
+        self._deferred[task.key] = self.loop.after(seconds, callback)
 
-    def _fork(self, tasks: list[Task]) -> None:
+    def _report_soon(self, task: Task[Answer], outcome: Outcome[Answer]) -> None:
+        """From the loop, so that `done` never runs inside the call to `start`."""
+        self._defer(task, 0, lambda: task.done(outcome))
+
+    def _fork(self, tasks: list[Task[Any]]) -> None:
         pipe, answer_end = os.pipe()
         try:
             pid = os.fork()
@@ -136,86 +164,88 @@ class Children:
             os.close(answer_end)
         with suppress(OSError):
             os.setpgid(pid, pid)
-        child = Child(tasks, pid, pipe)
-        self._running.update((task.key, child) for task in tasks)
-        self.loop.watch(pipe, lambda: self._read(child))
-        self._begin_task(child)
+        worker = Worker(tasks, pid, pipe)
+        self._running.update((task.key, worker) for task in tasks)
+        self.loop.watch(pipe, lambda: self._read(worker))
+        self._begin_task(worker)
 
-    def _begin_task(self, child: Child) -> None:
-        child.started = time.monotonic()
-        if child.task.timeout:
-            self.loop.after(child.task.timeout, child, lambda: self._time_out(child))
-        if child.behind:
-            self.loop.after(SLOW, (child, "slow"), lambda: self._release_the_rest(child))
+    def _begin_task(self, worker: Worker) -> None:
+        worker.cancel_timers()
+        worker.started = time.monotonic()
+        if timeout := worker.task.timeout:
+            worker.timers.append(self.loop.after(timeout, lambda: self._time_out(worker)))
+        if worker.behind:
+            worker.timers.append(self.loop.after(SLOW, lambda: self._release_the_rest(worker)))
 
-    def _release_the_rest(self, child: Child) -> None:
-        tasks, child.behind = child.behind, []
+    def _release_the_rest(self, worker: Worker) -> None:
+        tasks, worker.behind = worker.behind, []
         for task in tasks:
             del self._running[task.key]
             self.start(task)
 
-    def _read(self, child: Child) -> None:
-        chunk = os.read(child.pipe, 65536)
+    def _read(self, worker: Worker) -> None:
+        chunk = os.read(worker.pipe, 65536)
         if not chunk:
-            # Its exit status follows its pipe's end by a moment.
-            self._close(child)
-            self.loop.after(0.05, child, lambda: self._ended(child))
+            # The child has ended, but its exit status comes a moment after its pipe closes.
+            self._close(worker)
+            worker.cancel_timers()
+            worker.timers.append(self.loop.after(0.05, lambda: self._ended(worker)))
             return
         *line_ends, rest = chunk.split(b"\n")
         for end in line_ends:
-            try:
-                outcome = Outcome(*json.loads(child.answer + end))
-            except (ValueError, TypeError):
-                outcome = Outcome(FAILED, "gave a garbled answer")
-            child.answer.clear()
-            self._finish(child, outcome, goes_on=True)
-            if child.pipe < 0:
+            outcome = decode(bytes(worker.answer + end), worker.task)
+            worker.answer.clear()
+            self._finish(worker, outcome, goes_on=True)
+            if worker.pipe < 0:
                 return
-        child.answer += rest
-        if len(child.answer) > MAX_ANSWER_BYTES:
-            self._finish(child, Outcome(FAILED, f"answered with over {MAX_ANSWER_BYTES >> 20} MiB"))
+        worker.answer += rest
+        if len(worker.answer) > MAX_ANSWER_BYTES:
+            detail = f"answered with over {MAX_ANSWER_BYTES >> 20} MiB"
+            self._finish(worker, Outcome(FAILED, detail))
 
-    def _ended(self, child: Child) -> None:
-        end = os.waitid(os.P_PID, child.pid, os.WEXITED | os.WNOHANG | os.WNOWAIT)
+    def _ended(self, worker: Worker) -> None:
+        end = os.waitid(os.P_PID, worker.pid, os.WEXITED | os.WNOHANG | os.WNOWAIT)
         code = 0 if not end else end.si_status * (1 if end.si_code == os.CLD_EXITED else -1)
-        if code == 0 and not child.is_first_task:  # it stopped after a slow task
-            self._kill(child)
-            for task in (child.task, *child.behind):
+        if code == 0 and not worker.is_first_task:  # it stopped after a slow task
+            self._kill(worker)
+            for task in (worker.task, *worker.behind):
                 self.start(task)
             return
         # SIGKILL comes from the out-of-memory killer, or a person: not from the probe's subject.
         killed = code in (-signal.SIGKILL, -signal.SIGALRM)
-        self._finish(child, Outcome(FAILED, f"crashed with {ending(code)}", unsure=killed))
+        self._finish(worker, Outcome(FAILED, f"crashed with {ending(code)}", unsure=killed))
 
-    def _time_out(self, child: Child) -> None:
-        starved = processes.was_starved(child.pid, child.task.timeout)
-        detail = f"no answer in {child.task.timeout:g}s" + (": the node is overloaded" * starved)
-        self._finish(child, Outcome(TIMEOUT, detail, unsure=starved))
+    def _time_out(self, worker: Worker) -> None:
+        starved = processes.was_starved(worker.pid, worker.task.timeout)
+        detail = f"no answer in {worker.task.timeout:g}s"
+        if starved:
+            detail += ": the node is overloaded"
+        self._finish(worker, Outcome(TIMEOUT, detail, unsure=starved))
 
-    def _finish(self, child: Child, outcome: Outcome, goes_on: bool = False) -> None:
-        task, seconds = child.task, time.monotonic() - child.started
-        if goes_on and child.behind:
+    def _finish(self, worker: Worker, outcome: Outcome[Any], goes_on: bool = False) -> None:
+        task, outcome.seconds = worker.task, time.monotonic() - worker.started
+        if goes_on and worker.behind:
             del self._running[task.key]
-            child.task, child.is_first_task = child.behind.pop(0), False
-            self._begin_task(child)
+            worker.task, worker.is_first_task = worker.behind.pop(0), False
+            self._begin_task(worker)
         else:
             self.cancel(task.key)
-        task.done(outcome._replace(seconds=seconds))
+        task.done(outcome)
 
-    def _kill(self, child: Child) -> None:
-        for task in (child.task, *child.behind):
+    def _kill(self, worker: Worker) -> None:
+        for task in (worker.task, *worker.behind):
             del self._running[task.key]
-        self.loop.cancel(child)
-        self.loop.cancel((child, "slow"))
-        self._close(child)
-        # The leader is not reaped yet, so this group id is still its own.
+        worker.cancel_timers()
+        self._close(worker)
+        # The child is not reaped yet, so no other process can have taken its group's id.
         with suppress(OSError):
-            os.killpg(child.pid, signal.SIGKILL)
-        self._killed[process_name(child.task.key)] = child.pid, time.monotonic()
-        self._lingers(process_name(child.task.key))  # its SIGCHLD may have come already
+            os.killpg(worker.pid, signal.SIGKILL)
+        name = process_name(worker.task.key)
+        self._killed[name] = Killed(worker.pid, time.monotonic())
+        self._lingers(name)  # reaps it, in case its SIGCHLD has come already
 
-    def _close(self, child: Child) -> None:
-        if child.pipe >= 0:
-            self.loop.forget(child.pipe)
-            os.close(child.pipe)
-            child.pipe = -1
+    def _close(self, worker: Worker) -> None:
+        if worker.pipe >= 0:
+            self.loop.forget(worker.pipe)
+            os.close(worker.pipe)
+            worker.pipe = -1

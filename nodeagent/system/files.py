@@ -11,8 +11,10 @@ from nodeagent.system.host import Host
 
 
 class Places(NamedTuple):
+    """The folders of one agent."""
+
     run: str  # gone after a reboot
-    kept: str
+    kept: str  # survives a reboot
     private: bool  # not the node's own agent, so it tells no scheduler anything
 
     @property
@@ -43,7 +45,7 @@ def own_places() -> Places:
 
 
 def places_to_change(what: str) -> Places:
-    """For a command that would otherwise seem to act on the node's agent, and not do so."""
+    """Refuses an ordinary user where the node has an agent: they would change only their own."""
     places = own_places()
     if places != places_to_read():
         raise Problem(f"only root can {what}")
@@ -67,7 +69,7 @@ def read(path: str) -> Optional[bytes]:
 def write(
     path: str, data: bytes, check: Optional[Callable[[str], None]] = None, durable: bool = False
 ) -> None:
-    """Replace a file whole or not at all. HTCondor ignores the dot-named draft."""
+    """Replace a file whole or not at all. The draft's name starts with a dot, to hide it."""
     folder, name = os.path.split(path)
     draft = f"{folder}/.{name}.new"
     os.makedirs(folder, exist_ok=True)

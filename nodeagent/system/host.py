@@ -7,7 +7,7 @@ import re
 import stat
 from collections.abc import Callable, Iterator
 from fnmatch import fnmatchcase
-from typing import Any, Optional
+from typing import Any, Optional, TypeVar
 
 from nodeagent.model import Reading
 
@@ -15,6 +15,7 @@ MAX_FILE_BYTES = 32 << 20
 # What a capture holds besides files: what programs, libraries and xattrs answered.
 ANSWERS = "/answers.json"
 NOT_THERE = (FileNotFoundError, NotADirectoryError)
+Answer = TypeVar("Answer")
 
 
 def natural_order(text: str) -> list[Any]:
@@ -23,6 +24,8 @@ def natural_order(text: str) -> list[Any]:
 
 
 class Host:
+    """The live node or, given a root, a captured one in that folder."""
+
     def __init__(self, root: Optional[str] = None) -> None:
         self.live = root is None
         self.root = os.path.abspath(root).rstrip("/") if root else ""
@@ -96,7 +99,7 @@ class Host:
         return os.access(self.locate(path), os.X_OK) if self.live else bool(found.st_mode & 0o001)
 
     def may_use(self, device: str) -> bool:
-        """Whether a job could open a device. A captured node has none, and is believed."""
+        """Whether a job could open a device. A capture with no answer to that counts as yes."""
         answer = self.ask(
             f"open {device}", lambda: os.access(self.root + device, os.R_OK | os.W_OK)
         )
@@ -142,8 +145,7 @@ class Host:
                     return None
                 raise
 
-        answer: Optional[int] = self.ask(f"xattr {name} {path}", read, anywhere=True)
-        return answer
+        return self.ask(f"xattr {name} {path}", read, anywhere=True)
 
     def uname(self, field: str) -> str:
         """The kernel's `osrelease` or `arch`. Older kernels have no file for the second."""
@@ -155,10 +157,16 @@ class Host:
         """A host that records what was read hands that to the parent here."""
         return reading
 
-    def ask(self, question: str, find_out: Callable[[], Any], anywhere: bool = False) -> Any:
-        """What no file can tell. A captured node gives the recorded answer, or else None."""
+    def ask(
+        self, question: str, find_out: Callable[[], Answer], anywhere: bool = False
+    ) -> Optional[Answer]:
+        """Find out what no file can tell, such as a program's output.
+
+        A captured node gives the recorded answer. If it has none, the answer is None, unless
+        `anywhere` says that `find_out` is safe to call there too.
+        """
         if not self.live:
-            answers = json.loads(self.text(ANSWERS) or "{}")
+            answers: dict[str, Answer] = json.loads(self.text(ANSWERS) or "{}")
             if question in answers or not anywhere:
                 return answers.get(question)
         return find_out()

@@ -1,12 +1,15 @@
 """The mount table, which can be read even when a mount hangs."""
 
 import re
+from fnmatch import fnmatchcase
 from typing import NamedTuple
 
 MOUNTINFO = "/proc/self/mountinfo"
 
 
 class Mount(NamedTuple):
+    """One line of the mount table."""
+
     id: str
     parent: str
     point: str
@@ -24,9 +27,19 @@ def parse(mountinfo: str) -> list[Mount]:
     return mounts
 
 
+def is_within(path: str, folder: str) -> bool:
+    return f"{path}/".startswith(folder.rstrip("/") + "/")
+
+
+def lies_on(pattern: str, point: str) -> bool:
+    """Whether a path that the glob matches is at or below this mount point."""
+    parts, point_parts = pattern.split("/"), point.rstrip("/").split("/")
+    return len(parts) >= len(point_parts) and all(map(fnmatchcase, point_parts, parts))
+
+
 def holder(mounts: list[Mount], path: str) -> Mount:
     """The mount that a path is on: the innermost, and of several stacked the last."""
-    above = [mount for mount in mounts if f"{path}/".startswith(mount.point.rstrip("/") + "/")]
+    above = [mount for mount in mounts if is_within(path, mount.point)]
     return max(
         reversed(above), key=lambda mount: len(mount.point), default=Mount("", "", "/", "", "")
     )

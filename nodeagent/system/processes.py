@@ -1,7 +1,7 @@
 """Find processes in /proc."""
 
 import os
-from typing import Optional
+from typing import NamedTuple, Optional
 
 from nodeagent.system.host import Host
 
@@ -18,9 +18,33 @@ def exists(pid: int) -> bool:
     return True
 
 
-def status(host: Host, pid: int) -> dict[str, list[str]]:
-    lines = (line.partition(":") for line in host.text(f"/proc/{pid}/status").split("\n"))
-    return {key: value.split() for key, _, value in lines if value.strip()}
+class Process(NamedTuple):
+    """What /proc/PID/status says."""
+
+    name: str
+    state: str  # a letter, as in ps
+    parent: int
+    uid: Optional[int]  # the real one
+    is_in_container: bool
+    pending_signals: int  # a bit for each
+
+
+def describe(host: Host, pid: int) -> Optional[Process]:
+    text = "\n" + host.text(f"/proc/{pid}/status")
+
+    def field(label: str) -> list[str]:
+        return text.partition(f"\n{label}:")[2].partition("\n")[0].split()
+
+    if not text.strip():
+        return None
+    return Process(
+        name=" ".join(field("Name")),
+        state=next(iter(field("State")), "R"),
+        parent=next(map(int, field("PPid")), 0),
+        uid=next(map(int, field("Uid")), None),
+        is_in_container=len(field("NSpid")) > 1,
+        pending_signals=int(next(iter(field("SigPnd")), "0"), 16),
+    )
 
 
 def pids(host: Host) -> list[int]:
@@ -28,23 +52,26 @@ def pids(host: Host) -> list[int]:
 
 
 def name_of(host: Host, pid: int) -> str:
-    return host.text(f"/proc/{pid}/comm") or " ".join(status(host, pid).get("Name", []))
+    if name := host.text(f"/proc/{pid}/comm"):
+        return name
+    process = describe(host, pid)
+    return process.name if process else ""
 
 
 def is_the_sites(host: Host, pid: int) -> bool:
-    """Jobs run batch daemons too: as their user, or as root in a container of their own."""
-    own = status(host, pid)
-    if not own or own.get("State", ["R"])[0] == "Z" or len(own.get("NSpid", [])) > 1:
+    """Whether root started this daemon outside any job. Pilot jobs run batch daemons too."""
+    process = describe(host, pid)
+    if not process or process.state == "Z" or process.is_in_container:
         return False
     for _ in range(64):
-        if own.get("Uid", [""])[0] != "0":
+        if process.uid != 0:
             return False
-        parent = int(own.get("PPid", ["0"])[0])
-        own = status(host, parent)
-        if parent <= 1 or not own:
+        parent = describe(host, process.parent)
+        if process.parent <= 1 or not parent:
             return True
-        if own.get("Name", [""])[0] in JOB_PARENTS + BATCH_DAEMONS:
+        if parent.name in JOB_PARENTS + BATCH_DAEMONS:
             return False
+        process = parent
     return False
 
 
@@ -55,7 +82,7 @@ def is_running(host: Host, pid: int, name: str) -> bool:
 def find_batch_daemon(
     host: Host, names: tuple[str, ...], last: int = 0
 ) -> Optional[tuple[int, str]]:
-    """The site's daemon of the earliest of these names. `last` saves the search if it still is."""
+    """The site's daemon whose name comes first in `names`. The process `last` is tried first."""
     if last and is_running(host, last, names[0]):
         return last, names[0]
     others = []

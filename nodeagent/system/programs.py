@@ -15,6 +15,8 @@ SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 
 
 class Result(NamedTuple):
+    """How a program ended, and what it printed."""
+
     code: int  # negative for a signal
     out: str
     err: str

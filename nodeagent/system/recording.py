@@ -4,11 +4,10 @@ import os
 import re
 import stat
 from collections.abc import Callable
-from typing import Any
 
-from nodeagent.model import Reading, Settings
+from nodeagent.model import Reading, RecordedFile
 from nodeagent.system import mounts
-from nodeagent.system.host import MAX_FILE_BYTES, Host
+from nodeagent.system.host import MAX_FILE_BYTES, Answer, Host
 from nodeagent.system.processes import BATCH_DAEMONS
 
 # Of these files only the matching lines are kept.
@@ -24,16 +23,18 @@ LINES = {
 
 
 class RecordingHost(Host):
+    """Records each file that a probe passes or reads, and each answer that it gets."""
+
     def __init__(self, cvmfs_base: str) -> None:
         super().__init__()
         self.cvmfs_base = cvmfs_base
-        self.files: Settings = {}  # by path: its mode, and its text or its link's target
-        self.answers: Settings = {}
+        self.files: dict[str, RecordedFile] = {}
+        self.answers: dict[str, object] = {}
 
     def locate(self, path: str) -> str:
         try:
             for step, link in self.steps(path) if path != mounts.MOUNTINFO else ():
-                self.files.setdefault(step, [os.lstat(step).st_mode, link])
+                self.files.setdefault(step, {"mode": os.lstat(step).st_mode, "text": link})
         except OSError:
             pass
         return path
@@ -41,46 +42,46 @@ class RecordingHost(Host):
     def read(self, path: str, size: int = MAX_FILE_BYTES) -> str:
         text = super().read(path, size)
         if path == mounts.MOUNTINFO:
-            self.files[path] = [stat.S_IFREG | 0o444, self.bare_mounts(text)]
+            self.files[path] = plain_file(self.bare_mounts(text))
         else:
-            self.files[self.resolve(path)][1] = needed_lines(path, text)
+            self.files[self.resolve(path)]["text"] = needed_lines(path, text)
         return text
 
     def touch(self, path: str) -> bool:
         has_content = super().touch(path)
         real = self.resolve(path)
-        if has_content and stat.S_ISDIR(self.files[real][0]):
-            self.files[f"{real}/content"] = [stat.S_IFREG | 0o444, ""]
+        if has_content and stat.S_ISDIR(self.files[real]["mode"]):
+            self.files[f"{real}/content"] = plain_file("")
         elif has_content:
-            self.files[real][1] = self.files[real][1] or "content"
+            self.files[real]["text"] = self.files[real]["text"] or "content"
         return has_content
 
-    def ask(self, question: str, find_out: Callable[[], Any], anywhere: bool = False) -> Any:
+    def ask(self, question: str, find_out: Callable[[], Answer], anywhere: bool = False) -> Answer:
         answer = self.answers[question] = find_out()
         return answer
 
     def annotate(self, reading: Reading) -> Reading:
         return reading._replace(trace={"files": self.files_of_interest(), "answers": self.answers})
 
-    def files_of_interest(self) -> Settings:
-        """Of the processes, only batch daemons and their parents say anything about a probe."""
+    def files_of_interest(self) -> dict[str, RecordedFile]:
+        """Leaves out all processes but batch daemons and their parents."""
         wanted = {
             path.split("/")[2]
-            for path, (_, text) in self.files.items()
+            for path, file in self.files.items()
             if path.startswith("/proc/")
             and (
                 path.endswith("/status")
-                or (path.endswith("/comm") and text.strip() in BATCH_DAEMONS)
+                or (path.endswith("/comm") and file["text"].strip() in BATCH_DAEMONS)
             )
         }
         return {
-            path: entry
-            for path, entry in self.files.items()
+            path: file
+            for path, file in self.files.items()
             if not (pid := re.match(r"/proc/(\d+)(/|$)", path)) or pid[1] in wanted
         }
 
     def bare_mounts(self, mountinfo: str) -> str:
-        """Sources and options name servers, and other mounts name users."""
+        """Only the mounts around CVMFS, and no source or option: those name users and servers."""
         base = f"{self.resolve(self.cvmfs_base)}/"
         points = ((each, f"{each.point.rstrip('/')}/") for each in mounts.parse(mountinfo))
         return "".join(
@@ -88,6 +89,10 @@ class RecordingHost(Host):
             for each, point in points
             if point.startswith(base) or base.startswith(point)
         )
+
+
+def plain_file(text: str) -> RecordedFile:
+    return {"mode": stat.S_IFREG | 0o644, "text": text}
 
 
 def needed_lines(path: str, text: str) -> str:

@@ -35,7 +35,7 @@ def process(pid, name, uid=0, parent=1, memlock=65536, nested=False):
     return {
         f"proc/{pid}/comm": f"{name}\n",
         f"proc/{pid}/status": f"Name:\t{name}\nState:\tS (sleeping)\nPPid:\t{parent}\n"
-        f"Uid:\t{uid}\t99\t99\t99\nNSpid:\t{pid}{' 1' * nested}\n",
+        f"Uid:\t{uid}\t99\t99\t99\nNSpid:\t{pid}{' 1' if nested else ''}\n",
         f"proc/{pid}/limits": "Max stack size            8388608    unlimited  bytes\n"
         f"Max locked memory         {memlock}    unlimited  bytes\n",
     }

@@ -10,6 +10,10 @@ SUITES = [
 ]
 
 
+def pytest_itemcollected(item):
+    item.add_marker(pytest.mark.slow)
+
+
 @pytest.fixture(scope="session")
 def deb(tmp_path_factory):
     require(os.geteuid() == 0, "pool tests need root, to boot a node under systemd-nspawn")

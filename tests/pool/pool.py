@@ -9,7 +9,7 @@ from contextlib import contextmanager
 
 from tests.fakes.nodes import build_nvml, lay_out, nvidia_cards
 from tests.pool.node import Node
-from tests.support import PROJECT, eventually
+from tests.support import PROJECT, await_readings, eventually
 
 OASIS = "oasis.opensciencegrid.org"
 HAS_OASIS = "HAS_CVMFS_oasis_opensciencegrid_org"
@@ -61,6 +61,9 @@ class Pool(Node):
             self.expect("MEMLOCK_KB > 0")
         except AssertionError as error:
             raise AssertionError(self.receipt) from error
+
+    def await_readings(self, key, count):
+        await_readings(lambda: self.state, key, count)
 
     def await_complaint(self, words):
         try:

@@ -45,7 +45,8 @@ def test_a_mount_that_never_answers(pool):
     pool.expect(f'{HAS_OASIS} && TOOL_VERSION == "1.2.3"')
     pool.tell(hang=True)
     pool.expect(f"!{HAS_OASIS} && !HAS_TOOL && HAS_CVMFS_other_example_org")
-    time.sleep(12)  # over 100 cycles
+    eventually(lambda: pool.state["readings"]["software:tool"]["status"] == "stuck")
+    pool.await_readings("cvmfs:other.example.org", 100)
     assert pool.hung_probes() == 2  # the repository's and the program's
     assert f'probe="cvmfs",status="stuck",target="{OASIS}"}} 1.0' in pool.scrape()
     assert re.search(f"stuck +cvmfs {OASIS}", pool.run("nodeagent status", user="alice").stdout)
@@ -86,9 +87,10 @@ def test_a_flapping_repository_costs_one_reconfig(pool):
     pool.mount()
     pool.start_agent("[cvmfs]\ninterval = 0.2\n" + f'canary = {{"{OASIS}" = "tool"}}')
     before = pool.reconfigs()
-    for second in range(12):
-        pool.tell(eio=second % 2 == 0)
-        time.sleep(1)
+    for status in ["failed", "ok"] * 6:
+        pool.tell(eio=status == "failed")
+        eventually(lambda s=status: pool.state["readings"][f"cvmfs:{OASIS}"]["status"] == s)
+    pool.expect(HAS_OASIS, "false")
     assert (pool.value(HAS_OASIS), pool.reconfigs()) == ("false", before + 1)
 
 
@@ -202,7 +204,7 @@ def test_a_later_file_that_overrides_a_value_is_named_and_not_fought(app):
         app.await_complaint(f"HAS_APP is overridden by {later}")
         assert f"HAS_APP is overridden by {later}" in app.run("nodeagent doctor").stdout
         before = app.reconfigs()
-        time.sleep(4)
+        app.await_readings("software:app", 4)
         assert app.reconfigs() == before
     app.expect("HAS_APP", "false", within=60)
 
@@ -272,7 +274,9 @@ def test_a_clock_step_neither_ends_a_hold_nor_prolongs_it(pool, step):
     pool.sh(f"echo {step} > /opt/clock")
     pool.expect("HAS_APP && Note == 1")
     assert time.monotonic() >= due
-    assert abs(pool.state["history"]["HAS_APP"][-1][0] - time.time()) > 86400  # the step was seen
+    assert (
+        abs(pool.state["history"]["HAS_APP"][-1]["time"] - time.time()) > 86400
+    )  # the step was seen
 
 
 def test_eight_times_oversubscribed_nothing_is_withdrawn(pool):

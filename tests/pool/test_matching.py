@@ -118,7 +118,9 @@ def test_nothing_changed_means_no_reconfig(pool):
     pool.mount()
     pool.start_agent(QUICK + "[cvmfs]\ninterval = 0.5")
     before = pool.reconfigs()
-    pool.sh("sleep 3; systemctl reload nodeagent; sleep 1; systemctl restart nodeagent")
+    for command in ("reload", "restart"):
+        pool.await_readings(f"cvmfs:{OASIS}", 3)
+        pool.sh(f"systemctl {command} nodeagent")
     pool.sh("systemctl stop nodeagent; nodeagent apply; nodeagent apply; systemctl start nodeagent")
     pool.await_confirmed()
     assert pool.reconfigs() == before

@@ -1,22 +1,29 @@
 """GPUs, node-wide. The bus is one target and the drivers another: a hung driver hides no card."""
 
-from typing import Any
+from typing import Annotated, Literal, Optional, TypedDict, Union
 
+from nodeagent.htcondor.fragment import OFFLINE_GPUS
 from nodeagent.model import (
     ABSENT,
     FAILED,
     FAULTS,
-    OFFLINE_GPUS,
     OK,
     Attribute,
     Found,
     Metric,
     Reading,
-    Settings,
 )
-from nodeagent.probes.base import Probe, Target
+from nodeagent.probes.base import Probe, ProbeSettings, Target
 from nodeagent.probes.gpu import amd, nvidia
-from nodeagent.probes.gpu.cards import AMD, NVIDIA, Card, Slot, on_the_bus, with_silent_cards
+from nodeagent.probes.gpu.cards import (
+    AMD,
+    NVIDIA,
+    RESET_OR_REPLACE,
+    Card,
+    Slot,
+    on_the_bus,
+    with_silent_cards,
+)
 from nodeagent.settings import Setting, boolean, count, period
 from nodeagent.system.host import Host
 
@@ -44,11 +51,16 @@ ATTRIBUTES = (
     Attribute("HAS_CUDA", "boolean", "At least one NVIDIA card is usable."),
     Attribute("HAS_ROCM", "boolean", "At least one AMD card is usable."),
     Attribute(
-        OFFLINE_GPUS, "list", "The cards that `offline_failed` has taken out of service.", FAULTS
+        OFFLINE_GPUS,
+        "list",
+        "The cards that `offline_failed` has taken out of service.",
+        FAULTS,
+        lasting=True,
+        steers=True,
     ),
 )
-METRICS = tuple(
-    Metric(f"gpu_{name}", ("gpu",), meaning)
+METRICS = {
+    f"gpu_{name}": Metric(f"gpu_{name}", ("gpu",), meaning)
     for name, meaning in {
         "usable": "1 if the card at this PCI address can serve jobs.",
         "memory_total_bytes": "The card's memory.",
@@ -57,8 +69,39 @@ METRICS = tuple(
         "ecc_corrected_errors_total": "Corrected ECC errors since the driver was loaded.",
         "ecc_uncorrected_errors_total": "Uncorrected ECC errors since the driver was loaded.",
     }.items()
+}
+COUNT, USABLE, HEALTHY, MODEL, CAPABILITY, MEMORY, DRIVER, CUDA, HAS_CUDA, HAS_ROCM, _ = (
+    attribute.name for attribute in ATTRIBUTES
 )
-NO_GPU: Found = {"NODE_GPU_USABLE": 0, "HAS_CUDA": False, "HAS_ROCM": False}
+NO_GPU: Found = {USABLE: 0, HAS_CUDA: False, HAS_ROCM: False}
+
+
+class Settings(ProbeSettings):
+    """The [gpu] table."""
+
+    timeout: Annotated[
+        float, Setting("60s", period, "Without persistence mode, each card takes seconds.")
+    ]
+    expect: Annotated[int, Setting(0, count, "With fewer usable cards, NODE_GPU_HEALTHY is false.")]
+    offline_failed: Annotated[
+        bool,
+        Setting(
+            False,
+            boolean,
+            "Take a failed NVIDIA card out of service, through OFFLINE_MACHINE_RESOURCE_GPUS.",
+        ),
+    ]
+
+
+class KnownCards(TypedDict):
+    """What the drivers have said before. A card that is lost no longer tells its UUID."""
+
+    ids: dict[str, list[str]]  # by PCI address
+    offline: list[str]
+
+
+# The bus remembers only that it has shown a card.
+Memo = Union[KnownCards, Literal[True]]
 
 
 def has_nvidia(host: Host, slots: list[Slot]) -> bool:
@@ -67,89 +110,87 @@ def has_nvidia(host: Host, slots: list[Slot]) -> bool:
     )
 
 
-def prepare(host: Host, target: Target) -> None:
-    if target.name and has_nvidia(host, on_the_bus(host)):
-        import pynvml  # noqa: F401
+class Gpu(Probe[Settings, Memo]):
+    """The target with no name counts cards on the bus, and adds the target `drivers` if need be."""
+
+    name = "gpu"
+    settings = Settings
+    attributes = ATTRIBUTES
+    metrics = tuple(METRICS.values())
+
+    def prepare(self, host: Host, target: Target[Settings]) -> None:
+        if target.name and has_nvidia(host, on_the_bus(host)):
+            import pynvml  # noqa: F401
+
+    def denial(self, target: Target[Settings], memo: Optional[Memo]) -> Found:
+        denied: Found = {**NO_GPU, HEALTHY: False}
+        if isinstance(memo, dict) and memo["offline"]:
+            denied[OFFLINE_GPUS] = memo["offline"]
+        return denied
+
+    def remedy(self, target: Target[Settings], has_hung: bool) -> str:
+        return RESET_OR_REPLACE
+
+    def read(self, host: Host, target: Target[Settings], memo: Optional[Memo]) -> Reading:
+        slots, settings = on_the_bus(host), target.settings
+        if target.name:
+            known = memo if isinstance(memo, dict) else KnownCards(ids={}, offline=[])
+            return read_drivers(host, settings, slots, known)
+        total: Found = {COUNT: len(slots)}
+        if slots or memo or settings["expect"] or has_nvidia(host, slots) or amd.cards(host):
+            return Reading(OK, "counted on the PCI bus", total, memo=True, targets=["drivers"])
+        return Reading(ABSENT, "no NVIDIA or AMD card is on the PCI bus", {**total, **NO_GPU})
 
 
-def denial(target: Target, memo: Any) -> Found:
-    offline = memo and target.name and memo["offline"]
-    return {**NO_GPU, "NODE_GPU_HEALTHY": False, **({OFFLINE_GPUS: offline} if offline else {})}
-
-
-def read(host: Host, target: Target, memo: Any) -> Reading:
-    slots = on_the_bus(host)
-    if target.name:
-        return read_drivers(host, target.settings, slots, memo or {"ids": {}, "offline": []})
-    total: Found = {"NODE_GPU_COUNT": len(slots)}
-    if slots or memo or target.settings["expect"] or has_nvidia(host, slots) or amd.cards(host):
-        return Reading(OK, "counted on the PCI bus", total, memo=True, targets=["drivers"])
-    return Reading(ABSENT, "no NVIDIA or AMD card is on the PCI bus", {**total, **NO_GPU})
-
-
-def read_drivers(host: Host, settings: Settings, slots: list[Slot], memo: Settings) -> Reading:
-    nvml: Settings = {"fault": "", "cards": []}
+def read_drivers(host: Host, settings: Settings, slots: list[Slot], memo: KnownCards) -> Reading:
+    nvml = nvidia.NO_ANSWER.copy()
     if has_nvidia(host, slots):
-        nvml = host.ask("nvml", nvidia.ask_driver, anywhere=True)
+        nvml.update(host.ask("nvml", nvidia.ask_driver, anywhere=True) or {})
     answered = [*(Card(**card) for card in nvml["cards"]), *amd.cards(host)]
-    cards = with_silent_cards(answered, slots, memo["ids"], nvml["fault"])
+    failure = Card("", NVIDIA, nvml["fault"], remedy=nvml["remedy"])
+    cards = with_silent_cards(answered, slots, memo["ids"], failure)
     usable = [card for card in cards if not (card.fault or card.idle)]
     faults = [f"GPU {card.address}: {card.fault}" for card in cards if card.fault]
     if len(usable) < settings["expect"]:
         faults.append(f"{len(usable)} usable, {settings['expect']} expected")
 
-    # A lost card no longer tells its UUID, so those seen before are remembered.
     ids = {card.address: card.ids or memo["ids"].get(card.address, []) for card in cards}
     failed = [uuid for card in cards if card.fault for uuid in ids[card.address]]
     offline = sorted(failed) if settings["offline_failed"] else []
     has_cuda = any(card.vendor == NVIDIA for card in usable)
     amd_driver = host.text("/sys/module/amdgpu/version") if usable else ""
     values: Found = {
-        "NODE_GPU_USABLE": len(usable),
-        "HAS_CUDA": has_cuda,
-        "HAS_ROCM": any(card.vendor == AMD for card in usable),
+        USABLE: len(usable),
+        HAS_CUDA: has_cuda,
+        HAS_ROCM: any(card.vendor == AMD for card in usable),
     }
     details: Found = {
-        "NODE_GPU_HEALTHY": not faults if cards or faults else None,
-        "NODE_GPU_MODEL": ", ".join(sorted({c.model for c in usable if c.model})) or None,
-        "NODE_GPU_CAPABILITY": min((c.capability for c in usable if c.capability), default=None),
-        "NODE_GPU_MEMORY_MB": min((c.memory_mb for c in usable if c.memory_mb), default=None),
-        "NODE_GPU_DRIVER_VERSION": nvml.get("driver") or amd_driver or None,
-        "NODE_GPU_CUDA_VERSION": nvml.get("cuda") if has_cuda else None,
+        HEALTHY: not faults if cards or faults else None,
+        MODEL: ", ".join(sorted({c.model for c in usable if c.model})) or None,
+        CAPABILITY: min((c.capability for c in usable if c.capability), default=None),
+        MEMORY: min((c.memory_mb for c in usable if c.memory_mb), default=None),
+        DRIVER: nvml["driver"] or amd_driver or None,
+        CUDA: nvml["cuda"] if has_cuda else None,
         OFFLINE_GPUS: offline or None,
     }
     values.update((name, value) for name, value in details.items() if value is not None)
     samples = [
-        (metric, [card.address], number)
+        METRICS[metric].sample(number, card.address)
         for card in cards
         for metric, number in {"gpu_usable": float(card in usable), **card.numbers}.items()
+        if isinstance(number, (int, float))
     ]
     notes = faults + [f"GPU {card.address}: {card.idle}" for card in cards if card.idle]
     reason = "; ".join(notes[:4]) or f"{len(usable)} of {len(cards)} cards are usable"
-    vendors = (("HAS_CUDA", NVIDIA, "NVIDIA"), ("HAS_ROCM", AMD, "AMD"))
+    vendors = ((HAS_CUDA, NVIDIA, "NVIDIA"), (HAS_ROCM, AMD, "AMD"))
     present = {card.vendor for card in cards}
     why = {
         flag: f"there is no {maker} card" for flag, code, maker in vendors if code not in present
     }
     known = {address: uuids for address, uuids in ids.items() if not address.startswith("#")}
     memo = {"ids": known, "offline": offline}
-    return Reading(FAILED if faults else OK, reason, values, why, samples, memo)
+    remedy = next((card.remedy for card in cards if card.fault), "")
+    return Reading(FAILED if faults else OK, reason, values, why, samples, memo, remedy=remedy)
 
 
-PROBE = Probe(
-    "gpu",
-    ATTRIBUTES,
-    read,
-    {
-        "expect": Setting(0, count, "With fewer usable cards, NODE_GPU_HEALTHY is false."),
-        "offline_failed": Setting(
-            False,
-            boolean,
-            "Take a failed NVIDIA card out of service, through OFFLINE_MACHINE_RESOURCE_GPUS.",
-        ),
-        "timeout": Setting("60s", period, "Without persistence mode, each card takes seconds."),
-    },
-    denial=denial,
-    prepare=prepare,
-    metrics=METRICS,
-)
+PROBE = Gpu()

@@ -1,6 +1,6 @@
 """AMD cards through sysfs: the compute driver, KFD, lists those that ROCm can use."""
 
-from nodeagent.probes.gpu.cards import AMD, PCI, Card
+from nodeagent.probes.gpu.cards import AMD, JOIN_GROUPS, PCI, RESET_OR_REPLACE, Card, Numbers
 from nodeagent.system.host import Host
 
 NODES = "/sys/class/kfd/kfd/topology/nodes"
@@ -29,25 +29,28 @@ def read_card(host: Host, node: str, facts: dict[str, int]) -> Card:
     banks = (properties(host, bank) for bank in host.glob(f"{node}/mem_banks/*"))
     memory = sum(bank.get("size_in_bytes", 0) for bank in banks)
 
-    numbers: dict[str, float] = {"gpu_memory_total_bytes": memory} if memory else {}
+    numbers: Numbers = {"gpu_memory_total_bytes": memory} if memory else {}
     if (used := host.text(f"{device}/mem_info_vram_used")).isdecimal():
         numbers["gpu_memory_used_bytes"] = int(used)
     for sensor in host.glob(f"{device}/hwmon/*/temp[12]_input"):
         if (millidegrees := host.text(sensor)).isdecimal():
             numbers["gpu_temperature_celsius"] = int(millidegrees) / 1000
+    uncorrected = 0
     for line in host.text(f"{device}/ras/umc_err_count").splitlines():
         label, _, errors = line.partition(": ")
-        kind = {"ue": "uncorrected", "ce": "corrected"}.get(label)
-        if kind and errors.isdecimal():
-            numbers[f"gpu_ecc_{kind}_errors_total"] = int(errors)
+        if label == "ue" and errors.isdecimal():
+            numbers["gpu_ecc_uncorrected_errors_total"] = uncorrected = int(errors)
+        elif label == "ce" and errors.isdecimal():
+            numbers["gpu_ecc_corrected_errors_total"] = int(errors)
 
-    fault = ""
-    if numbers.get("gpu_ecc_uncorrected_errors_total"):
-        fault = "it has had uncorrected ECC errors; reset it"
+    fault = "it has had uncorrected ECC errors; reset it" if uncorrected else ""
+    remedy = RESET_OR_REPLACE
     for file in ("/dev/kfd", f"/dev/dri/renderD{facts.get('drm_render_minor', 128)}"):
         if not host.may_use(file):
             fault = f"the probe user may not open {file}; give it the groups that jobs have"
+            remedy = JOIN_GROUPS
     gfx = facts.get("gfx_target_version", 0)
     target = f"gfx{gfx // 10000}{gfx // 100 % 100:x}{gfx % 100:x}" if gfx else None
     model = host.text(f"{device}/product_name") or target
-    return Card(address, AMD, fault, model=model, memory_mb=memory >> 20 or None, numbers=numbers)
+    card = Card(address, AMD, fault, model=model, numbers=numbers, remedy=remedy)
+    return card._replace(memory_mb=memory >> 20 or None)

@@ -1,44 +1,70 @@
 """NVIDIA cards through NVML. Each poll is a new process, so no handle blocks a GPU reset."""
 
 import re
-from typing import Any, Optional
+from typing import Any, Optional, TypedDict
 
-from nodeagent.model import Settings
-from nodeagent.probes.gpu.cards import NVIDIA, Card
+from nodeagent.probes.gpu.cards import (
+    JOIN_GROUPS,
+    LOAD_DRIVER,
+    NVIDIA,
+    RESET_OR_REPLACE,
+    Card,
+    Numbers,
+)
 
 MAX_CARDS = 64
 GPU_IS_LOST, RESET_REQUIRED = 15, 16
-FAULTS = {
-    4: "an ordinary user may not open it",
-    9: "the NVIDIA driver is not loaded",
-    12: "libnvidia-ml.so.1 is not installed",
-    GPU_IS_LOST: "it has fallen off the bus",
-    RESET_REQUIRED: "it needs a reset",
-    18: "the driver and its library differ in version; reload the driver or reboot",
+# For each NVML error, what it means and its remedy.
+ERRORS = {
+    4: ("an ordinary user may not open it", JOIN_GROUPS),
+    9: ("the NVIDIA driver is not loaded", LOAD_DRIVER),
+    12: (
+        "libnvidia-ml.so.1 is not installed",
+        "install NVIDIA's driver with its libraries, and `modprobe nvidia`",
+    ),
+    GPU_IS_LOST: ("it has fallen off the bus", RESET_OR_REPLACE),
+    RESET_REQUIRED: ("it needs a reset", RESET_OR_REPLACE),
+    18: (
+        "the driver and its library differ in version; reload the driver or reboot",
+        "drain the node and reboot it, so that the new driver is loaded",
+    ),
 }
 
 
-def ask_driver() -> Settings:
+class Answer(TypedDict, total=False):
+    """All that NVML said, as a capture stores it."""
+
+    fault: str
+    remedy: str
+    driver: Optional[str]
+    cuda: Optional[float]
+    cards: list[dict[str, Any]]  # the fields of a Card each
+
+
+NO_ANSWER = Answer(fault="", remedy=RESET_OR_REPLACE, driver=None, cuda=None, cards=[])
+
+
+def ask_driver() -> Answer:
     import pynvml
 
     try:
         pynvml.nvmlInit()
         count = pynvml.nvmlDeviceGetCount()
     except pynvml.NVMLError as error:
-        return {"fault": describe(error), "cards": []}
+        fault, remedy = describe(error)
+        return {"fault": fault, "remedy": remedy}
     if count > MAX_CARDS:
-        return {"fault": f"NVML claims {count} cards", "cards": []}
+        return {"fault": f"NVML claims {count} cards"}
     cuda = within(field("SystemGetCudaDriverVersion"), 1000, 99990)
     return {
-        "fault": "",
         "driver": clean(field("SystemGetDriverVersion")),
         "cuda": cuda and float(f"{cuda // 1000}.{cuda % 1000 // 10}"),
         "cards": [read_card(index)._asdict() for index in range(count)],
     }
 
 
-def describe(error: Any) -> str:
-    return FAULTS.get(error.value, f"NVML error {error.value}")
+def describe(error: Any) -> tuple[str, str]:
+    return ERRORS.get(error.value, (f"NVML error {error.value}", RESET_OR_REPLACE))
 
 
 def field(function: str, *args: Any) -> Any:
@@ -75,7 +101,8 @@ def read_card(index: int) -> Card:
         card = card._replace(ids=uuid_of(handle), model=clean(field("DeviceGetName", handle)))
         return with_health(with_capacity(card, handle), handle)
     except pynvml.NVMLError as error:
-        return card._replace(fault=describe(error))
+        fault, remedy = describe(error)
+        return card._replace(fault=fault, remedy=remedy)
 
 
 def uuid_of(handle: Any) -> list[str]:
@@ -104,19 +131,19 @@ def with_capacity(card: Card, handle: Any) -> Card:
             ids=card.ids + [uuid for instance in instances for uuid in uuid_of(instance)],
             idle="" if instances else "MIG is on, and no instance has been created",
         )
-    numbers = {"gpu_memory_total_bytes": total, "gpu_memory_used_bytes": used}
     return card._replace(
         fault="" if capability or total or card.model else "NVML says nothing sensible about it",
         capability=capability,
         memory_mb=min((size >> 20 for size in sizes if size), default=None),
-        numbers={name: number for name, number in numbers.items() if number is not None},
+        numbers=Numbers(gpu_memory_total_bytes=total, gpu_memory_used_bytes=used),
     )
 
 
 def with_health(card: Card, handle: Any) -> Card:
-    # Volatile counts: a reset clears them, as it clears the fault.
+    # The volatile counts, not the lifetime ones: a reset mends the card and clears these.
     corrected, uncorrected = (field("DeviceGetTotalEccErrors", handle, kind, 0) for kind in (0, 1))
-    numbers = {
+    numbers: Numbers = {
+        **card.numbers,
         "gpu_temperature_celsius": within(field("DeviceGetTemperature", handle, 0), 0, 200),
         "gpu_ecc_corrected_errors_total": corrected,
         "gpu_ecc_uncorrected_errors_total": uncorrected,
@@ -126,5 +153,4 @@ def with_health(card: Card, handle: Any) -> Card:
         fault = "row remapping has failed; replace the card"
     elif uncorrected:
         fault = "it has had uncorrected ECC errors; reset it"
-    known = {name: number for name, number in numbers.items() if number is not None}
-    return card._replace(fault=fault, numbers={**card.numbers, **known})
+    return card._replace(fault=fault, numbers=numbers)

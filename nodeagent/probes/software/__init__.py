@@ -1,11 +1,12 @@
 """Programs, paths and modules. Jobs get no PATH, so what is found is named by absolute path."""
 
-from typing import Any, Optional, Union
+from collections.abc import Iterator
+from typing import Annotated, Any, Optional, Union
 
-from nodeagent.model import ABSENT, FAILED, OK, Attribute, Found, Reading, Settings
-from nodeagent.probes.base import Probe, Target, deny_flags, filled
-from nodeagent.probes.software import modules
-from nodeagent.probes.software.versions import version_of
+from nodeagent.model import ABSENT, FAILED, OK, Attribute, Found, Reading
+from nodeagent.probes.base import HUNG_MOUNT, Probe, ProbeSettings, Target, filled
+from nodeagent.probes.software import modules, mpi
+from nodeagent.probes.software.versions import Version, version_of
 from nodeagent.settings import Setting, absolute_path, arguments, list_of, matching
 from nodeagent.system.host import Host
 
@@ -50,33 +51,112 @@ def version_setting(value: Any) -> Union[str, list[str]]:
     raise ValueError('arguments such as ["-V"], a fixed version such as "1.2", or false')
 
 
-def check_entry(name: str, entry: Settings) -> None:
-    if "command" in entry and "path" in entry:
-        raise ValueError("command or path, not both")
-    if name.lower() not in DEFAULT_COMMANDS and entry.keys().isdisjoint(
-        ("command", "path", "module")
-    ):
-        raise ValueError("one of command, path and module")
+command_setting = matching(
+    r"/[^\0\n]+|[^/\s\0]+", "a program's name or absolute path, with no arguments"
+)
+module_setting = matching(
+    r"[\w+][\w.+@-]*(/[\w+][\w.+@-]*)*", 'a module such as "gcc" or "gcc/13.2"'
+)
 
 
-def targets(settings: Settings) -> list[str]:
-    named = set(map(str.lower, settings["entries"]))
-    defaults = [name for name in DEFAULT_COMMANDS if name not in named]
-    return [*defaults, *settings["entries"], MODULE_SYSTEM]
+class Settings(ProbeSettings):
+    """The [software] table, and a [software.NAME] under it."""
+
+    search_path: Annotated[
+        list[str],
+        Setting(
+            JOB_FOLDERS,
+            list_of(absolute_path),
+            "Folders to search for a command; for mpirun the usual MPI folders follow.",
+        ),
+    ]
+    module_path: Annotated[
+        Optional[list[str]],
+        Setting(
+            None,
+            list_of(absolute_path),
+            "Folders of modulefiles. Unset: those of Lmod's and Environment Modules' own config.",
+        ),
+    ]
+    command: Annotated[
+        Optional[str],
+        Setting(None, command_setting, "A program's name, or its absolute path.", per_entry=True),
+    ]
+    path: Annotated[
+        Optional[list[str]],
+        Setting(
+            None,
+            list_of(absolute_path),
+            "A file or folder, or a list to try in order. Of a glob's matches the highest wins.",
+            per_entry=True,
+        ),
+    ]
+    module: Annotated[
+        Optional[str],
+        Setting(None, module_setting, "A modulefile, with or without its version.", per_entry=True),
+    ]
+    version: Annotated[
+        Union[str, list[str], None],
+        Setting(
+            None,
+            version_setting,
+            'Arguments that print the version (a command\'s default is `["--version"]`), '
+            'a fixed version such as `"1.2"`, or false to run nothing.',
+            per_entry=True,
+        ),
+    ]
 
 
-def expand(target: Target) -> dict[str, Attribute]:
-    if target.name == MODULE_SYSTEM:
-        return {MODULES.name: MODULES}
-    return filled(
-        ATTRIBUTES[: 4 if "module" in target.settings else 3], "<NAME>", target.name.upper()
-    )
+class Software(Probe[Settings, Version]):
+    """The usual commands, each entry of the config, and the module system are a target each."""
+
+    name = "software"
+    settings = Settings
+    attributes = (*ATTRIBUTES, MODULES)
+    derived = (mpi.MPI_READY,)
+    is_light = True
+
+    def config_errors(self, settings: Settings) -> Iterator[tuple[str, str]]:
+        for name in settings["entries"]:
+            target = self.target(settings, name)
+            has_path = target.settings["path"] is not None
+            if target.settings["command"] and has_path:
+                yield name, "expected command or path, not both"
+            if not (command_of(target) or has_path or target.settings["module"]):
+                yield name, "expected one of command, path and module"
+
+    def target_names(self, settings: Settings) -> list[str]:
+        named = set(map(str.lower, settings["entries"]))
+        defaults = [name for name in DEFAULT_COMMANDS if name not in named]
+        return [*defaults, *settings["entries"], MODULE_SYSTEM]
+
+    def attributes_of(self, target: Target[Settings]) -> dict[str, Attribute]:
+        if target.name == MODULE_SYSTEM:
+            return {MODULES.name: MODULES}
+        templates = ATTRIBUTES if target.settings["module"] else ATTRIBUTES[:3]
+        return filled(templates, "<NAME>", target.name.upper())
+
+    def paths(self, target: Target[Settings]) -> list[str]:
+        command = target.settings["command"] or ""
+        return [command] if command.startswith("/") else target.settings["path"] or []
+
+    def remedy(self, target: Target[Settings], has_hung: bool) -> str:
+        return HUNG_MOUNT if has_hung else super().remedy(target, has_hung)
+
+    def read(self, host: Host, target: Target[Settings], memo: Optional[Version]) -> Reading:
+        if target.name == MODULE_SYSTEM:
+            return read_module_system(host)
+        try:
+            return read_entry(host, target, memo)
+        except OSError as error:
+            reason = f"{error.filename or target.name}: {error.strerror}"
+            return Reading(FAILED, reason, target.false_flags())
 
 
-def command_of(target: Target) -> Optional[str]:
-    is_described = "path" in target.settings or "module" in target.settings
+def command_of(target: Target[Settings]) -> Optional[str]:
+    is_described = target.settings["path"] is not None or target.settings["module"]
     default = None if is_described else DEFAULT_COMMANDS.get(target.name.lower())
-    return target.settings.get("command") or default
+    return target.settings["command"] or default
 
 
 def find_command(host: Host, command: str, folders: list[str]) -> Optional[str]:
@@ -88,22 +168,14 @@ def find_command(host: Host, command: str, folders: list[str]) -> Optional[str]:
     return None
 
 
-def read(host: Host, target: Target, memo: Any) -> Reading:
-    if target.name == MODULE_SYSTEM:
-        script = modules.init_script(host)
-        reason = (
-            f"found {script}" if script else "neither Lmod nor Environment Modules is installed"
-        )
-        return Reading(OK if script else ABSENT, reason, {MODULES.name: bool(script)})
-    try:
-        return read_entry(host, target, memo)
-    except OSError as error:
-        return Reading(
-            FAILED, f"{error.filename or target.name}: {error.strerror}", deny_flags(target, memo)
-        )
+def read_module_system(host: Host) -> Reading:
+    if script := modules.init_script(host):
+        return Reading(OK, f"found {script}", {MODULES.name: True})
+    reason = "neither Lmod nor Environment Modules is installed"
+    return Reading(ABSENT, reason, {MODULES.name: False})
 
 
-def read_entry(host: Host, target: Target, memo: Any) -> Reading:
+def read_entry(host: Host, target: Target[Settings], memo: Optional[Version]) -> Reading:
     settings, name = target.settings, target.name.upper()
     command = command_of(target)
     path = module = None
@@ -112,19 +184,21 @@ def read_entry(host: Host, target: Target, memo: Any) -> Reading:
         path = find_command(host, command, settings["search_path"])
         where = "" if command.startswith("/") else f" in {':'.join(settings['search_path'])}"
         sought.append(f"no program {command}{where}")
-    elif "path" in settings:
+    elif settings["path"] is not None:
         path = next((found for each in settings["path"] for found in host.glob(each)), None)
         sought.append(f"nothing that a job can reach at {', '.join(settings['path'])}")
-    if "module" in settings:
+    if settings["module"]:
         module = modules.find(
             host, modules.folders(host, settings["module_path"]), settings["module"]
         )
         sought.append(f"no modulefile {settings['module']}")
     if not (path or module):
-        return Reading(ABSENT, "; ".join(sought), deny_flags(target, memo))
+        return Reading(ABSENT, "; ".join(sought), target.false_flags())
 
     values: Found = {f"HAS_{name}": True}
-    version = settings.get("version", ["--version"] if command else [])
+    version = settings["version"]
+    if version is None and command:
+        version = ["--version"]
     if module:
         values[f"{name}_MODULE"] = module
         if "/" in module and module.rpartition("/")[2][0].isdigit():
@@ -137,7 +211,7 @@ def read_entry(host: Host, target: Target, memo: Any) -> Reading:
     elif path and version:
         memo = version_of(host, [path, *version], memo)
         if memo["fault"]:
-            return Reading(FAILED, memo["fault"], deny_flags(target, memo))
+            return Reading(FAILED, memo["fault"], target.false_flags())
         values[f"{name}_VERSION"] = memo["version"]
     unknown = "it names no version" if host.live else "no program is run on a captured node"
     why = {key: unknown for key, value in values.items() if value is None}
@@ -145,6 +219,7 @@ def read_entry(host: Host, target: Target, memo: Any) -> Reading:
 
 
 def must_answer(host: Host, path: str) -> None:
+    """Raises OSError, or hangs, if the file system that the path lies on does not work."""
     try:
         host.touch(path)
     except PermissionError:
@@ -153,50 +228,4 @@ def must_answer(host: Host, path: str) -> None:
             raise
 
 
-PROBE = Probe(
-    "software",
-    (*ATTRIBUTES, MODULES),
-    read,
-    {
-        "search_path": Setting(
-            JOB_FOLDERS,
-            list_of(absolute_path),
-            "Folders to search for a command; for mpirun the usual MPI folders follow.",
-        ),
-        "module_path": Setting(
-            None,
-            list_of(absolute_path),
-            "Folders of modulefiles. Unset: those of Lmod's and Environment Modules' own config.",
-        ),
-    },
-    entry_settings={
-        "command": Setting(
-            None,
-            matching(
-                r"/[^\0\n]+|[^/\s\0]+", "a program's name or absolute path, with no arguments"
-            ),
-            "A program's name, or its absolute path.",
-        ),
-        "path": Setting(
-            None,
-            list_of(absolute_path),
-            "A file or folder, or a list to try in order. Of a glob's matches the highest wins.",
-        ),
-        "module": Setting(
-            None,
-            matching(r"[\w+][\w.+@-]*(/[\w+][\w.+@-]*)*", 'a module such as "gcc" or "gcc/13.2"'),
-            "A modulefile, with or without its version.",
-        ),
-        "version": Setting(
-            None,
-            version_setting,
-            'Arguments that print the version (a command\'s default is `["--version"]`), '
-            'a fixed version such as `"1.2"`, or false to run nothing.',
-        ),
-    },
-    check_entry=check_entry,
-    targets=targets,
-    expand=expand,
-    denial=deny_flags,
-    is_light=True,
-)
+PROBE = Software()

@@ -1,33 +1,45 @@
 """Ask a program for its version, which also shows that it runs."""
 
 import re
-from typing import Any, Optional
+from typing import Optional, TypedDict
 
-from nodeagent.model import Settings
 from nodeagent.system import programs
 from nodeagent.system.host import Host
 
 
-def fingerprint(host: Host, *paths: str) -> list[Any]:
+class Run(TypedDict):
+    """What came of running a program for its version."""
+
+    version: Optional[str]
+    fault: str
+
+
+class Version(Run):
+    """The same, with what it holds for."""
+
+    key: object  # the command line and the files' fingerprint; only ever compared
+
+
+def fingerprint(host: Host, *paths: str) -> object:
     """Changes when one of these files does, or when a shared library comes or goes."""
     found = map(host.stat, (*paths, "/etc/ld.so.cache"))
     return [each and [each.st_ino, each.st_size, each.st_ctime_ns] for each in found]
 
 
-def version_of(host: Host, argv: list[str], memo: Any) -> Settings:
+def version_of(host: Host, argv: list[str], last: Optional[Version]) -> Version:
     """A program that has not changed is not run again."""
     key = [argv, fingerprint(host, argv[0])]
-    if memo and memo["key"] == key:
-        return dict(memo)
-    answer = host.ask(" ".join(argv), lambda: run_for_version(argv))
-    return {"key": key, **(answer or {"version": None, "fault": ""})}
+    if last and last["key"] == key:
+        return last
+    run = host.ask(" ".join(argv), lambda: run_for_version(argv)) or Run(version=None, fault="")
+    return Version(key=key, version=run["version"], fault=run["fault"])
 
 
-def run_for_version(argv: list[str]) -> Settings:
+def run_for_version(argv: list[str]) -> Run:
     result = programs.run(argv, env={})
     if result.code > 0:  # Open MPI 5 does not start without a HOME, which a job can set
         result = programs.run(argv, env={"HOME": "/"})
-    # Any other exit status can mean no more than that it does not know the option.
+    # 126 and 127 mean that it could not start. Other codes may only mean an unknown option.
     if not result.cut_short and (result.code < 0 or result.code in (126, 127)):
         return {"version": None, "fault": f"{argv[0]} does not run: {result.complaint()}"}
     worked = result.cut_short or result.code == 0
@@ -38,7 +50,7 @@ def run_for_version(argv: list[str]) -> Settings:
 
 
 def parse_version(output: str) -> Optional[str]:
-    """Brackets hold a packager's build, which is not the program's version."""
+    """The first dotted number, preferably outside brackets: those hold the packager's build."""
     head = output.strip()[:2000]
     for text in (re.sub(r"\([^()]*\)", "", head), head):
         if found := re.search(r"(?<![\w.])[vV]?(\d{1,9}(?:\.\d{1,9}){1,5})", text, re.ASCII):

@@ -4,13 +4,16 @@ import signal
 import time
 from collections.abc import Callable
 from functools import partial
-from typing import Any
+from typing import Optional
 
-from nodeagent.advert.state import State, encode
-from nodeagent.commands import terminal as report
-from nodeagent.model import Config, Problem, Settings
-from nodeagent.outputs import FAILED, Receipt
-from nodeagent.runtime.supervisor import Children
+from nodeagent import outputs
+from nodeagent.advert.state import OutputState, State, encode
+from nodeagent.commands import terminal
+from nodeagent.model import UNCONFIRMED, Problem
+from nodeagent.outputs.base import PUBLISH_TIMEOUT, Receipt
+from nodeagent.runtime.supervisor import Supervisor
+from nodeagent.runtime.task import Answer
+from nodeagent.settings import Config
 from nodeagent.survey import Survey, survey_once
 from nodeagent.system import files
 from nodeagent.system.files import Places
@@ -27,21 +30,23 @@ def survey_aloud(config: Config, host: Host) -> Survey:
         nonlocal has_spoken
         has_spoken = True
         names = ", ".join(map(label, pending[:5]))
-        report.progress(f"waiting {time.monotonic() - started:.0f}s for {names}")
+        terminal.progress(f"waiting {time.monotonic() - started:.0f}s for {names}")
 
     try:
         return survey_once(config, host, on_wait)
     finally:
         if has_spoken:
-            report.progress("")
+            terminal.progress("")
 
 
-def call_aloud(what: str, work: Callable[[], Any], timeout: float) -> Any:
-    report.progress(f"waiting for {what}")
+def call_aloud(
+    what: str, work: Callable[[], Answer], timeout: float, record: Optional[type[Answer]] = None
+) -> Answer:
+    terminal.progress(f"waiting for {what}")
     try:
-        return Children().call(what, work, timeout)
+        return Supervisor().call(what, work, timeout, record)
     finally:
-        report.progress("")
+        terminal.progress("")
 
 
 def become_the_agent(places: Places, advice: str, patience: float = 2) -> None:
@@ -55,29 +60,23 @@ def become_the_agent(places: Places, advice: str, patience: float = 2) -> None:
         time.sleep(0.1)
 
 
-def deliver(name: str, work: Callable[..., Receipt], *args: Any) -> Receipt:
-    from nodeagent.outputs.publishers import TIMEOUT
-
+def deliver(name: str, work: Callable[[], Receipt]) -> Receipt:
     try:
-        return Receipt(*call_aloud(name, partial(work, *args), TIMEOUT))
+        return call_aloud(name, work, PUBLISH_TIMEOUT, Receipt)
     except Problem as problem:
-        return Receipt(FAILED, str(problem))
+        return Receipt(UNCONFIRMED, str(problem))
 
 
 def publish(state: State, places: Places) -> bool:
     """Send the advert to every output once, and store the state. False if an output failed."""
-    from nodeagent.outputs.publishers import enabled
-
-    outputs: dict[str, Settings] = {}
-    done = state._replace(pid=0, outputs=outputs)
-    for name, publisher in enabled(state.publishing).items():
-        receipt = deliver(name, publisher.publish, state.publishing, places, done, None)
-        outputs[name] = receipt.summary(
-            state.outputs.get(name, {}).get("updates", 0) + receipt.updates
-        )
-        print(printable(f"{name}: {receipt.detail}"), flush=True)
+    standing: dict[str, OutputState] = {}
+    done = state._replace(pid=0, outputs=standing)
+    for output, settings in outputs.destinations(state.publishing):
+        receipt = deliver(output.name, partial(output.publish, settings, places, done, None))
+        standing[output.name] = receipt.summary(state.updates_of(output.name) + receipt.updates)
+        print(printable(f"{output.name}: {receipt.detail}"), flush=True)
     files.write(places.state, encode(done))
-    return all(each["status"] != FAILED for each in outputs.values())
+    return all(each["status"] != UNCONFIRMED for each in standing.values())
 
 
 def warn_of(refused: dict[str, str]) -> None:
