@@ -5,6 +5,7 @@ import gc
 import os
 import signal
 import sys
+from contextlib import suppress
 from importlib import import_module
 from types import ModuleType
 from typing import NoReturn, Optional
@@ -18,6 +19,7 @@ COMMANDS = {
     "apply": "probe once and publish",
     "withdraw": "take everything back",
     "run": "run the daemon in the foreground",
+    "reload": "make the daemon read its config again, and fail if that is bad",
     "status": "show what the daemon advertises, holds back and has confirmed",
     "explain": "show an attribute's meaning, evidence and recent changes",
     "match": "tell whether a job matches this node, and which clause fails",
@@ -65,7 +67,12 @@ def main() -> NoReturn:
     os.umask(0o022)
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)  # if a caller ignores it, no child can be awaited
-    sys.stdout.reconfigure(encoding="utf-8")  # type: ignore[union-attr]
+    # A standard descriptor that is closed would be taken by the next file that we open.
+    while (spare := os.open(os.devnull, os.O_RDWR)) <= 2:
+        os.set_inheritable(spare, True)
+    os.close(spare)
+    sys.stdout = open(1, "w", encoding="utf-8", closefd=False)  # noqa: SIM115
+    sys.stderr = sys.stderr or open(2, "w", closefd=False)  # noqa: SIM115
     arguments = build_parser(sys.argv[1] if sys.argv[1:] else None).parse_args()
     try:
         # Children work in /, where a relative path would mean something else.
@@ -73,6 +80,8 @@ def main() -> NoReturn:
         code = module_of(arguments.command).main(arguments)
         sys.stdout.flush()
     except Problem as problem:
+        with suppress(OSError):
+            sys.stdout.flush()
         log(f"nodeagent: {problem}")
         code = problem.exit_code
     except BrokenPipeError:

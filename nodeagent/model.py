@@ -29,12 +29,12 @@ CONFIRMED, WAITING, UNCONFIRMED, UNUSED = STANDINGS
 Pace = Literal[
     "capability",  # less of it is a loss
     "direct",  # never held back
-    "revision",  # goes out together with other changes
-    "remark",  # no value is better or worse than another
+    "measure",  # a number that moves all the time, and may go out every few minutes
+    "remark",  # no value is better or worse than another; a number counts as a measure
     "faults",  # a list, in which a new entry is a loss
 ]
 PACES: tuple[Pace, ...] = get_args(Pace)
-CAPABILITY, DIRECT, REVISION, REMARK, FAULTS = PACES
+CAPABILITY, DIRECT, MEASURE, REMARK, FAULTS = PACES
 
 ValueType = Literal["boolean", "integer", "real", "string", "list", "expression", "any"]
 
@@ -117,11 +117,17 @@ class Reading(NamedTuple):
     samples: list[Sample] = []
     memo: object = None  # handed to the next reading of the same target
     watch: int = 0  # a process whose exit outdates this reading
+    paths: list[str] = []  # a change of these files, or of the way to them, outdates it too
     targets: list[str] = []  # further targets that this reading discovered
     unsure: bool = False  # the probe could not tell, which is no fault of its subject
     remedy: str = ""  # what the admin can do about a fault
     seconds: float = 0.0
+    cpu_seconds: float = 0.0
     trace: Optional[Trace] = None
+
+    @property
+    def has_hung(self) -> bool:
+        return self.status in (TIMEOUT, STUCK)
 
 
 def same(one: Optional[Value], other: Optional[Value]) -> bool:

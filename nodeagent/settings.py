@@ -163,6 +163,17 @@ class HealthSettings(TypedDict):
     ]
 
 
+class GateSettings(TypedDict):
+    """The [gate] table."""
+
+    enabled: Annotated[
+        bool,
+        Setting(
+            False, boolean, "Whether to check each job as it starts. Writing the table turns it on."
+        ),
+    ]
+
+
 class User(TypedDict):
     """The account that children switch to."""
 
@@ -186,6 +197,7 @@ class Config(TypedDict):
 
     agent: AgentSettings
     health: HealthSettings
+    gate: GateSettings
     attributes: Values
     expressions: Values
     loaded: Loaded

@@ -1,19 +1,21 @@
 """Targets to supervisor to readings, for the daemon and the one-shot commands alike."""
 
 import os
+import time
 from collections import OrderedDict
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Iterable
 from functools import partial
 from typing import Optional
 
-from nodeagent.model import ABSENT, FAILED, OK, STUCK, TIMEOUT, Reading
+from nodeagent.model import ABSENT, FAILED, OK, Reading
 from nodeagent.probes import configured_targets
 from nodeagent.probes.base import AnyTarget
-from nodeagent.runtime.child import SLOW, drop_root, yield_to_jobs
+from nodeagent.runtime.child import SLOW, adopt_orphans, drop_root, yield_to_jobs
 from nodeagent.runtime.loop import Timer
 from nodeagent.runtime.supervisor import Supervisor
 from nodeagent.runtime.task import Outcome, Task
 from nodeagent.settings import Config
+from nodeagent.system import mounts
 from nodeagent.system.host import Host
 from nodeagent.text import shorten
 
@@ -40,6 +42,9 @@ class Survey:
         self._queue: OrderedDict[str, None] = OrderedDict()
         self._wave: set[str] = set()
         self._again: set[str] = set()  # outdated while they were being read
+        self._began: dict[str, float] = {}  # when each reading under way was started
+        self._as_of: dict[str, float] = {}  # the same, of those that are done
+        self._mount_ids: Optional[dict[str, str]] = None
         self._next_wave = Timer(supervisor.loop, self._start_wave)
 
     def restore(self, readings: dict[str, Reading]) -> None:
@@ -48,17 +53,63 @@ class Survey:
             if key in self.targets:
                 self._store(self.targets[key], reading)
 
-    def request(self, key: str, outdated: bool = False) -> None:
-        """Read a target. If it is `outdated`, a reading already under way does not count."""
-        if key in self.targets and key not in self.pending:
+    def reconfigure(self, config: Config) -> None:
+        """A reading under way goes on if its target is as before, or reloads could put it off."""
+        old, readings, is_same_user = (
+            self.targets,
+            self.readings,
+            config["loaded"]["user"] == self.config["loaded"]["user"],
+        )
+        self.config, self.readings = config, {}
+        self.targets = {target.key: target for target in configured_targets(config)}
+        self.restore(readings)
+        self.forget_mounts()
+
+        def is_unchanged(key: str) -> bool:
+            if not (is_same_user and key in self.targets):
+                return False
+            return dict(old[key].settings, entries={}) == dict(
+                self.targets[key].settings, entries={}
+            )
+
+        self.cancel(*(key for key in self.pending if not is_unchanged(key)))
+
+    def forget(self, keys: Iterable[str]) -> None:
+        for key in keys:
+            del self.readings[key]
+
+    def forget_mounts(self) -> None:
+        self._mount_ids = None
+
+    def claiming(self, names: Optional[Collection[str]] = None) -> set[str]:
+        """The targets that have something to lose; with `names`, in upper case, one of those."""
+        return {
+            key
+            for key, reading in self.readings.items()
+            if not self.targets[key].probe.is_read_once
+            and any(v and (names is None or n.upper() in names) for n, v in reading.values.items())
+        }
+
+    def is_read_since(self, key: str, moment: float) -> bool:
+        return key not in self.targets or self._as_of.get(key, 0) >= moment
+
+    def request(self, key: str, outdated: bool = False) -> bool:
+        """Read a target. If it is `outdated`, a reading already under way does not count.
+
+        Returns whether that makes one more reading.
+        """
+        is_new = key in self.targets and key not in self.pending
+        if is_new:
             self.pending.add(key)
             self._queue[key] = None
             if not self._next_wave.is_set:
                 self._next_wave.start(0)
         elif outdated and key in self.pending and key not in self._queue:
+            is_new = key not in self._again
             self._again.add(key)
         if outdated and key in self._queue:
             self._queue.move_to_end(key, last=False)
+        return is_new
 
     def request_all(self) -> None:
         for key in list(self.targets):
@@ -87,17 +138,34 @@ class Survey:
                 target.settings["timeout"],
                 partial(self._finish, target),
                 Reading,
+                place=self._place(target.probe.paths(target) + (last.paths if last else [])),
             )
-            if target.probe.is_light and not (last and last.seconds > SLOW):
+            self._began[target.key] = time.monotonic()
+            if target.probe.shares_a_child(target) and not (last and last.seconds > SLOW):
                 together.append(task)
             else:
                 self.supervisor.start(task)
         for first in range(0, len(together), IN_ONE_CHILD):
             self.supervisor.start(*together[first : first + IN_ONE_CHILD])
 
+    def _place(self, paths: list[str]) -> str:
+        """The mounts that these paths lie on. A process stuck on an old mount bars no new one."""
+        if not (paths and self.host.live):
+            return ""
+        if self._mount_ids is None:
+            self._mount_ids = mounts.ids_by_point(Host().text(mounts.MOUNTINFO))
+        folders = (
+            "/".join(parts[:end])
+            for parts in (path.split("/") for path in paths)
+            for end in range(2, len(parts) + 1)
+        )
+        return " ".join(sorted({self._mount_ids.get(folder, "") for folder in folders})).strip()
+
     def _read(self, target: AnyTarget, memo: object) -> Reading:
         """In the child."""
         yield_to_jobs()
+        if target.probe.runs_programs or target.probe.shares_a_child(target):
+            adopt_orphans()
         target.probe.prepare(self.host, target)
         # A capture is read as the caller, whose folder it is. Nothing in it is run.
         drop_root(self.config["loaded"]["user"] if self.host.live else None)
@@ -106,6 +174,7 @@ class Survey:
     def _finish(self, target: AnyTarget, outcome: Outcome[Reading]) -> None:
         again = target.key in self._again
         self.cancel(target.key)
+        self._as_of[target.key] = self._began.pop(target.key)
         reading = settle(target, outcome, self.readings.get(target.key))
         discovered = self._store(target, reading)
         for key in discovered:
@@ -141,14 +210,20 @@ def settle(target: AnyTarget, outcome: Outcome[Reading], last: Optional[Reading]
         values = target.probe.denial(target, last.memo) or dict.fromkeys(target.attributes())
         if outcome.unsure and not last.unsure:
             values = last.values
-        elif outcome.unsure:  # nothing is known against it, so it is left out and not false
-            values = {name: None if value is False else value for name, value in values.items()}
+        elif outcome.unsure:  # nothing is known against it, so it is left out and not denied
+            declared = target.attributes()
+            values = {
+                name: value if declared[name].steers else None for name, value in values.items()
+            }
         reading = Reading(outcome.status, outcome.detail, values, unsure=outcome.unsure)
-        reading = reading._replace(memo=last.memo, targets=last.targets)
+        reading = reading._replace(memo=last.memo, paths=last.paths, targets=last.targets)
     if reading.status not in (OK, ABSENT) and not reading.remedy:
-        has_hung = reading.status in (TIMEOUT, STUCK)
-        reading = reading._replace(remedy=target.probe.remedy(target, has_hung))
-    return reading._replace(reason=shorten(reading.reason, 400), seconds=outcome.seconds)
+        reading = reading._replace(remedy=target.probe.remedy(target, reading.has_hung))
+    return reading._replace(
+        reason=shorten(reading.reason, 400),
+        seconds=outcome.seconds,
+        cpu_seconds=outcome.cpu_seconds,
+    )
 
 
 def survey_once(

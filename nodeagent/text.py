@@ -1,8 +1,9 @@
 """Text for people: safe on a terminal and in the journal."""
 
 import json
-import sys
+import os
 from collections.abc import Iterable
+from contextlib import suppress
 from typing import Optional
 
 from nodeagent.model import Value
@@ -52,4 +53,6 @@ def suggestion(name: str, known: Iterable[str]) -> str:
 
 
 def log(message: str) -> None:
-    print(printable(message), file=sys.stderr, flush=True)
+    """Never fails: a log that is closed or full must not stop a withdrawal."""
+    with suppress(OSError):
+        os.write(2, printable(message).encode(errors="replace") + b"\n")

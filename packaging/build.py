@@ -24,6 +24,7 @@ COPIES = {
     "packaging/launcher.py": "usr/bin/nodeagent",
     "systemd/nodeagent.service": "usr/lib/systemd/system/nodeagent.service",
     "systemd/nodeagent-expire.service": "usr/lib/systemd/system/nodeagent-expire.service",
+    "systemd/nodeagent-expire.path": "usr/lib/systemd/system/nodeagent-expire.path",
     "systemd/sysusers.conf": "usr/lib/sysusers.d/nodeagent.conf",
     "config/nodeagent.toml": "etc/nodeagent/nodeagent.toml",
     "config/99-zz-nodeagent.conf": "etc/condor/config.d/99-zz-nodeagent.conf",

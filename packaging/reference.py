@@ -17,6 +17,14 @@ ATTRIBUTES = """
 Names ignore letter case. An attribute that cannot be known is left out, which HTCondor reads as
 `undefined`. [probes.md](probes.md) says how each is found.
 """
+BOOKKEEPING = """
+## in HTCondor only
+
+| name | type | meaning |
+|---|---|---|
+| `NODEAGENT_LAST_LOSS` | integer | Claims made up to this time take no further job. |
+| `NODEAGENT_UPDATED` | string | What was sent by update, and so masks the config. |
+"""
 SETTINGS = """
 The config is `/etc/nodeagent/nodeagent.toml`, then `conf.d/*.toml` beside it in name order. A later
 file replaces single keys. With no file the defaults apply. Files are UTF-8 TOML; table names and
@@ -45,6 +53,7 @@ takes ClassAd expressions as strings. See [site-knowledge.md](site-knowledge.md)
 | NVIDIA cards | 64 |
 | overrides | 200 |
 | the daemon's state (`state.json`) | 32 MiB; past it `/metrics` answers 503 |
+| jobs at the gate | 256 at once, and 8 KiB of names each; a further one starts unchecked |
 | metrics clients | 256 at once, 10 s and 8 KiB of request each |
 """
 METRICS_TEXT = """
@@ -66,10 +75,14 @@ def table(head: str, rows: Iterable[Iterable[str]]) -> str:
 def attributes_page() -> str:
     derived = (*(each.attribute for each in DERIVED), *health.ATTRIBUTES)
     groups = {**{probe.name: probe.attributes for probe in PROBES}, "derived": derived}
-    return f"# Attributes\n{ATTRIBUTES}" + "".join(
-        f"\n## {name}\n"
-        + table("name | type | meaning", ((f"`{a.name}`", a.type, a.help) for a in group))
-        for name, group in groups.items()
+    return (
+        f"# Attributes\n{ATTRIBUTES}"
+        + "".join(
+            f"\n## {name}\n"
+            + table("name | type | meaning", ((f"`{a.name}`", a.type, a.help) for a in group))
+            for name, group in groups.items()
+        )
+        + BOOKKEEPING
     )
 
 

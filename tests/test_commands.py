@@ -98,6 +98,7 @@ def test_explain_with_no_daemon_probes(config, tmp_path):
 def test_a_capture_replays_and_holds_no_secret(public, config, tmp_path):
     tree = {
         "real/app-2/tool": "#!/bin/sh\necho tool 4.5 SECRET",
+        "broken": "#!/bin/sh\necho SECRET >&2; exit 127",
         "opt": f"-> {public}/real",
         "mod/m/1.0": "#%Module\nsetenv LICENCE SECRET",
     }
@@ -105,6 +106,8 @@ def test_a_capture_replays_and_holds_no_secret(public, config, tmp_path):
     path = config(
         f'[software]\nmodule_path = "{public}/mod"\n'
         f'[software.t]\ncommand = "{public}/opt/app-*/tool"\n'
+        f'[software.v]\ncommand = "{public}/opt/app-2/tool"\nversion = ["--key", "SECRET"]\n'
+        f'[software.broken]\ncommand = "{public}/broken"\n'
         '[software.m]\nmodule = "m"\n[attributes]\nWho = "SECRET"'
     )
     assert nodeagent("capture", "--config", path, cwd=tmp_path).returncode == 0
@@ -127,6 +130,9 @@ def test_a_capture_drops_names_addresses_and_serial_numbers(monkeypatch):
     assert anonymiser()(text) == "host host wn123 GPU-00000000-0000"
     assert needed_lines("/proc/cpuinfo", "Features : fp\nSerial : 42\n") == "Features : fp\n"
     assert needed_lines("/etc/cvmfs/default.local", "CVMFS_HTTP_PROXY=http://192.0.2.1\n") == ""
+    for line in ("CVMFS_REPOSITORIES=a,b", 'CVMFS_REPOSITORIES="a,\nb"'):
+        for rest in ("; P=http://u:SECRET@h", " P=http://u:SECRET@h", " # SECRET"):
+            assert needed_lines("/etc/cvmfs/default.local", line + rest) == f"{line}\n"
     mounts = "5 1 0:9 /x /cvmfs/a.org ro - nfs 192.0.2.1:/x ro,addr=192.0.2.1\n"
     mounts += "6 1 0:8 / /home/b rw - xfs d rw"
     assert (

@@ -52,13 +52,13 @@ def test_bad_durations(bad):
         ("[attributes]\nWhen = 2027-01-01", "a date or a dotted name needs quotes"),
         ("[attributes]\na-b = 1", "letters, digits and underscores"),
         ("[attributes]\nRack = 1\nRACK = 2", "the same name as Rack"),
-        ("[attributes]\nhas_avx2 = false", "already set by cpu"),
-        ("[attributes]\nHAS_CVMFS_x_org = true", "already set by cvmfs"),
+        ("[attributes]\nHAS_X = 1\n[software.x]\npath = '/x'", "already set by software.x"),
+        ("[attributes]\nNODE_GPU_OFFLINE = []", "already set by gpu"),
+        ("[attributes]\nNODE_STATUS = 1\n[health]\nrequire = []", "already set by health"),
         ('[software.x]\npath = "opt/x"', "software.x.path: expected an absolute path"),
         ("[software.x]", "one of command, path and module"),
         ('[software.x]\ncommand = "x --version"', "with no arguments"),
         ('[software.condor]\npath = "/x"', "CONDOR_VERSION is HTCondor's own"),
-        ('[software.singularity]\npath = "/x"', "already set by container"),
         ('[site_probe.x]\ncommand = "/bin/x"', "a list that starts with an absolute path"),
         ('[site_probe.x]\ncommand = ["/x"]\nprovides = ["START"]', "START is HTCondor's own"),
         ('[cvmfs]\nrepos = ["a.org", "A.org"]', "already set"),
@@ -70,6 +70,10 @@ def test_bad_durations(bad):
         (CLEAN.encode("utf-16"), "save the file as UTF-8"),
         pytest.param("#" * 2**21, "larger than the limit", id="large"),
         pytest.param("a = " + "[" * 5000, "nested too deeply", id="deep"),
+        pytest.param("[attributes]\na" + ".a" * 3000 + " = 1", "needs quotes", id="dots"),
+        pytest.param("[agent]\ninterval" + ".a" * 3000 + " = 1", "agent.interval", id="dots too"),
+        pytest.param("[agent]\ninterval = 0x" + "f" * 5000, "agent.interval: expected", id="hex"),
+        pytest.param("[agent]\ninterval = " + "9" * 5000, "digits", id="digits"),
     ],
 )
 def test_errors_name_the_file_and_the_cause_and_publish_nothing(config, tmp_path, text, message):
@@ -102,6 +106,32 @@ def test_errors_name_the_file_and_the_cause_and_publish_nothing(config, tmp_path
 def test_reserved_names(config, name):
     with pytest.raises(BadInput, match="HTCondor's own"):
         load(config(f"[attributes]\n{name} = true"))
+
+
+def test_a_name_that_the_site_declares_wins_over_a_built_in_one(captured, config):
+    tree = {
+        "usr/bin/gcc": "#!",
+        "usr/bin/mpirun": "#!",
+        "usr/bin/apptainer": "#!",
+        "cvmfs/x.org/f": "x",
+    }
+    tree["etc/cvmfs/default.local"] = "CVMFS_REPOSITORIES=x.org"
+    text = "[attributes]\nhas_gcc = false\nMpi_Ready = 0\nHAS_CVMFS_X_ORG = 'no'\n"
+    text += "[software.singularity]\npath = '/absent'"
+    found = {name.upper(): value for name, value in captured("", tree, text).items()}
+    names = ("HAS_GCC", "MPI_READY", "HAS_CVMFS_X_ORG", "HAS_SINGULARITY", "SINGULARITY_PATH")
+    assert [repr(found.get(name)) for name in names] == ["False", "0", "'no'", "False", "None"]
+    assert len(found) == len(captured("", tree, text))  # no name is there in two spellings
+    shown = nodeagent("check-config", "--config", config(text)).stdout
+    assert "has_gcc takes the place of the one from software" in shown
+
+
+@pytest.mark.parametrize("name", ["ALLOW_WRITE", "deny_read", "IP_ADDRESS", "NAMED_CHROOT"])
+def test_a_knob_that_an_earlier_release_took_is_left_out_and_named(config, name):
+    path = config(f"[attributes]\n{name} = 1\nFoo = 2")
+    done = nodeagent("probe", "attributes", "--format", "classad", "--config", path)
+    assert (done.stdout, f"{name} is not published" in done.stderr) == ("Foo = 2\n", True)
+    assert "will not be published" in nodeagent("check-config", "--config", path).stdout
 
 
 def test_drop_ins_apply_in_order_and_errors_name_the_right_file(config, tmp_path):

@@ -117,6 +117,7 @@ def test_status_exit_codes(daemon, public):
     assert daemon.start().command("status").returncode == 1
 
 
+@pytest.mark.slow
 def test_only_one_agent_at_a_time(running):
     for command in ("apply", "withdraw", "run"):
         done = running.command(command)

@@ -1,9 +1,15 @@
 """Faults that the daemon learns of at once. No interval here is shorter than a day."""
 
+import os
 import subprocess
+import time
 
+import pytest
+
+from nodeagent.daemon.pacing import Budget
+from nodeagent.htcondor.job_history import failed_quickly
 from tests.fakes.nodes import lay_out
-from tests.support import QUIET
+from tests.support import NODEAGENT, QUIET, eventually, require, tool
 
 NO_POLLING = (
     f'[agent]\ninterval = "300d"\nrestore_after = 0\n[htcondor]\nmin_reconfig_gap = 0\n{QUIET}'
@@ -22,3 +28,74 @@ def test_a_repository_that_is_mounted_and_unmounted(daemon, public, mount):
     finally:
         subprocess.run(["umount", "--lazy", repository], check=True)
     daemon.expect("HAS_CVMFS_a_org", False)
+
+
+@pytest.fixture
+def app(daemon, public, mount):
+    tree = {"real/1.0/bin/app": "#!/bin/sh\necho 1.0", "current": "-> real/1.0"}
+    lay_out(mount(public / "sw"), tree)
+    daemon.configure(f'{NO_POLLING}[software.app]\ncommand = "{public}/sw/current/bin/app"')
+    daemon.start().expect("HAS_APP", True)
+    return daemon
+
+
+@pytest.mark.parametrize(
+    ("fault", "repair"),
+    [
+        ("mv sw/real/1.0/bin/app sw/app", "mv sw/app sw/real/1.0/bin"),
+        ("mv sw/real sw/old", "mv sw/old sw/real"),
+        ("rm sw/current", "ln -s real/1.0 sw/current"),
+        ("chmod 000 sw/real/1.0", "chmod 755 sw/real/1.0"),
+        ("chmod 644 sw/current/bin/app", "chmod 755 sw/current/bin/app"),
+        ("mount -t tmpfs tmpfs sw/real", "umount sw/real"),
+    ],
+)
+def test_software_and_the_way_to_it(app, public, fault, repair):
+    for command, is_there in [(fault, False), (repair, True)] * 2:
+        subprocess.run(command.split(), cwd=public, check=True)
+        app.expect("HAS_APP", is_there)
+
+
+def test_a_program_that_is_overwritten(app, public):
+    lay_out(public, {"sw/current/bin/app": "#!/bin/sh\necho 2.0"})
+    app.expect("APP_VERSION", "2.0")
+
+
+def test_the_mount_that_software_lies_on(app, public):
+    subprocess.run(["umount", "--lazy", public / "sw"], check=True)
+    app.expect("HAS_APP", False)
+
+
+def test_a_network_link_prompts_a_reading_of_rdma(daemon, monkeypatch):
+    require(os.geteuid() == 0, "needs root, for a network namespace")
+    monkeypatch.setattr("tests.support.NODEAGENT", ["unshare", "--net", *NODEAGENT])
+    daemon.configure(NO_POLLING.replace("[infiniband]\nenabled = false\n", ""))
+    before = daemon.start().state["readings"]["infiniband:"]
+    inside = ["nsenter", "--net", "--target", str(daemon.process.pid)]
+    subprocess.run([*inside, tool("ip"), "link", "set", "lo", "up"], check=True)
+    assert eventually(lambda: daemon.state["readings"]["infiniband:"] != before)
+
+
+@pytest.mark.parametrize(
+    ("record", "is_failure"),
+    [
+        (b"ExitCode = 1\nJobDuration = 0.00135\n", True),
+        (b"ExitBySignal = true\nExitSignal = 4\nJobDuration = 2.5\n", True),
+        (b'Owner = "could not be started"\n', True),
+        (b"ExitCode = 0\nJobDuration = 0.5\n", False),
+        (b"ExitCode = 1\nJobDuration = 3600.1\n", False),
+    ],
+)
+def test_which_jobs_have_failed_quickly(record, is_failure):
+    assert failed_quickly(record) is is_failure
+
+
+def test_events_in_a_stream_cost_a_fixed_share_of_a_core(monkeypatch):
+    now, spent = 0.0, 0.0
+    monkeypatch.setattr(time, "monotonic", lambda: now)
+    budget = Budget(share=0.005, burst=1)
+    assert budget.spend(0.9) == 0
+    while now < 3600:
+        now += budget.spend(0.04) + 0.01
+        spent += 0.04
+    assert spent == pytest.approx(0.005 * 3600, abs=0.2)

@@ -59,6 +59,7 @@ def test_a_scrape_starts_no_probe(serving):
     assert serving.state["readings"] == before
 
 
+@pytest.mark.slow
 def test_the_server_is_not_root_and_comes_back_if_killed(serving):
     server = server_of(serving)
     assert "Uid:\t0\t" not in Path(f"/proc/{server}/status").read_text()
@@ -89,6 +90,7 @@ def test_idle_slow_and_oversized_clients_starve_nothing(serving):
         client.close()
 
 
+@pytest.mark.slow
 def test_a_port_that_is_taken_does_not_stop_the_advert(daemon):
     daemon.configure(QUIET)
     with socket.create_server(("127.0.0.1", daemon.port)):
@@ -120,6 +122,7 @@ def test_alerts_name_only_real_metrics():
     assert set(re.findall(r"nodeagent_\w+", text)) <= {PREFIX + metric.name for metric in METRICS}
 
 
+@pytest.mark.slow
 def test_a_real_prometheus_scrapes_it(serving, tmp_path):
     scrape = {
         "job_name": "nodeagent",

@@ -30,12 +30,11 @@ JITTERS = st.floats(0, 1)
 
 
 @given(histories(), JITTERS)
-def test_a_claim_is_never_untrue_for_more_than_five_seconds(events, jitter):
+def test_a_claim_is_never_untrue(events, jitter):
     published = play(events, 20000, jitter)
-    for now, _ in events:
-        window = [seen for when, seen in events if now <= when <= now + 5]
+    for now, seen in events:
         for name in "ABN":
-            assert at(published, now + 5)[name] <= max(seen[name] for seen in window)
+            assert at(published, now)[name] <= seen[name]
 
 
 @given(histories(), JITTERS)
@@ -57,13 +56,10 @@ def test_the_advert_ends_true_in_time(events, jitter):
 
 
 @given(histories(), JITTERS)
-def test_gains_keep_the_gap_and_losses_share(events, jitter):
-    published, last_loss = play(events, 20000, jitter), -99
+def test_gains_keep_the_gap(events, jitter):
+    published = play(events, 20000, jitter)
     for (before, old), (now, new) in zip(published, published[1:]):
-        if any(new[name] < old[name] for name in "ABN"):
-            assert now - last_loss >= 5
-            last_loss = now
-        else:
+        if not any(new[name] < old[name] for name in "ABN"):
             assert now - before >= GAP - 1e-6
 
 
@@ -86,25 +82,38 @@ def test_a_flag_never_returns_without_its_path():
 
 
 def test_a_reload_is_not_held():
-    memory = Memory({"A": False}, ["A"], {"A": {"since": 0, "value": True}}, 0, 0)
+    memory = Memory({"A": False}, ["A"], {"A": {"since": 0, "value": True}})
     assert step(memory, {"A": True}, {}, ["A"], 1, Rules(RESTORE, GAP, 1))[0].advert == {"A": True}
 
 
-def test_flapping_every_second_for_a_day_costs_one_reconfig():
+def test_flapping_every_second_for_a_day_costs_one_update():
     events = [(now, {"A": now % 2 == 0}) for now in range(86400)]
     assert [when for when, _ in play(events, 86400)] == [0, 1]
 
 
-def test_the_worst_flapping_costs_two_reconfigs_in_each_restore_after():
+def test_the_worst_flapping_costs_two_updates_in_each_restore_after():
     events = [
         (now + offset, {"A": not offset}) for now in range(0, 86400, 302) for offset in (0, 301)
     ]
     assert 500 < len(play(events, 86400, jitter=0)) <= 2 * 86400 / RESTORE
 
 
-def test_revisions_ride_along_and_alone_go_out_twice_an_hour_at_most():
-    published = play([(now, {"REV": now}) for now in range(0, 86400, 300)], 86400, jitter=0)
-    assert {later[0] - earlier[0] for earlier, later in zip(published, published[1:])} == {1800}
+@given(st.sampled_from(["REV", "NOTE"]), st.sampled_from([1, 30, 300]), JITTERS, st.randoms())
+def test_a_number_that_always_moves_goes_out_every_ten_minutes(name, interval, jitter, random):
+    order = random.choice([1, -1])
+    events = [(now, {name: order * now * (-1) ** (now // 700)}) for now in range(0, 4000, interval)]
+    published = play(events, 4000, jitter)
+    gaps = {later[0] - earlier[0] for earlier, later in zip(published, published[1:])}
+    assert gaps == {600}
+    assert all(advert == at(events, when) for when, advert in published)
+
+
+def test_a_count_that_never_holds_still_rises_to_its_lowest():
+    events = [(0, {"N": 9}), (1, {"N": 1}), *((now, {"N": 5 + now % 3}) for now in range(9, 900))]
+    assert [advert["N"] for _, advert in play(events, 900, jitter=0)] == [9, 1, 5]
+
+
+def test_a_revision_goes_out_with_any_other_change():
     events = [(0, {"A": True, "REV": 1}), (9, {"A": True, "REV": 2}), (20, {"A": False, "REV": 2})]
     assert play(events, 99)[1:] == [(20, {"A": False, "REV": 2})]
 

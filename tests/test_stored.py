@@ -47,7 +47,7 @@ def test_state(monkeypatch):
     monkeypatch.setattr("nodeagent.system.files.boot_id", lambda: OLD_STATE["boot"])
     new = state.decode((STORED / "state.json").read_bytes())
     assert state.decode(state.encode(new)) == new
-    reshaped = {"history", "readings", "policy", "publishing", "lasting"}
+    reshaped = {"history", "readings", "policy", "publishing", "lasting", "outputs"}
     for name in OLD_STATE.keys() - reshaped:
         assert getattr(new, name) == OLD_STATE[name], name
     assert {n: [list(c.values()) for c in cs] for n, cs in new.history.items()} == (
@@ -56,10 +56,13 @@ def test_state(monkeypatch):
     for key, reading in OLD_STATE["readings"].items():
         samples = [list(sample.values()) for sample in new.readings[key].samples]
         assert new.readings[key]._replace(samples=samples) == Reading(**reading)
+    assert all(
+        new.outputs[name].items() >= each.items() for name, each in OLD_STATE["outputs"].items()
+    )
     advert, lost, waiting = OLD_STATE["policy"][:3]
     assert (new.policy.advert, new.policy.lost) == (advert, lost)
     assert new.policy.waiting["HAS_APP"] == {"since": waiting["HAS_APP"][0], "value": True}
-    assert outputs.destinations(new.publishing)[1].settings["node"] == "wn001"
+    assert outputs.destinations(new)[1].settings["node"] == "wn001"
     assert list(new.publishing) == ["htcondor", "slurm", "textfile"]
     assert b'nodeagent_gpu_usable{gpu="0000:41:00.0"} 0.0' in prometheus.render(new)
     assert state.expired(new).advert.keys() >= {"Rack", "HAS_AVX2", "NODE_GPU_OFFLINE"}
@@ -101,7 +104,7 @@ def test_overrides(monkeypatch):
 
 
 def test_slurm_features():
-    assert slurm.added_before(str(STORED / "slurm.json")) == {"app", "avx2"}
+    assert slurm.read_record(str(STORED / "slurm.json"))["added"] == ["app", "avx2"]
 
 
 def test_capture(tmp_path):

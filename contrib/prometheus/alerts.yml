@@ -41,7 +41,7 @@ groups:
         annotations:
           summary: "{{ $labels.instance }}: {{ $labels.repository }} is over 2 hours behind the pool"
       - alert: NodeagentReconfigsTooOften
-        expr: increase(nodeagent_reconfigs_total[1h]) > 15
+        expr: increase(nodeagent_reconfigs_total[1h]) > 15 or increase(nodeagent_updates_total[1h]) > 21
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.instance }}: an attribute flaps; see `journalctl -u nodeagent`"

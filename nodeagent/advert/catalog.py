@@ -1,12 +1,13 @@
 """Every attribute that a config can give rise to, and the rules for their names."""
 
-from collections.abc import Iterable, Iterator
-from typing import NamedTuple
+from collections.abc import Collection, Iterable, Iterator
+from typing import NamedTuple, Optional
 
 from nodeagent.advert import health
-from nodeagent.htcondor.reserved import is_reserved
+from nodeagent.htcondor.reserved import is_knob, is_reserved
 from nodeagent.model import DIRECT, Attribute, Values, type_of
-from nodeagent.probes import PROBES, configured_targets
+from nodeagent.probes import DERIVED, PROBES, configured_targets
+from nodeagent.probes.base import AnyTarget
 from nodeagent.settings import Config
 from nodeagent.text import suggestion
 
@@ -54,7 +55,9 @@ def declared(config: Config, target_keys: Iterable[str]) -> dict[str, Attribute]
         if probe := probes.get(probe_name):
             table = probe.table(config)
             attributes = probe.target(table, target_name).attributes()
-            found.update((n, a) for n, a in attributes.items() if probe.may_discover(table, n))
+            for name, attribute in attributes.items():
+                if probe.may_discover(table, name):
+                    found.setdefault(name, attribute)
     return found
 
 
@@ -66,27 +69,65 @@ def discoverer(config: Config, name: str) -> str:
     return ""
 
 
+def sites_names(config: Config, targets: Iterable[AnyTarget]) -> set[str]:
+    """In upper case. These win over built-in names, so that no release makes a config invalid."""
+    entries = (name for target in targets if target.is_entry for name in target.attributes())
+    return {name.upper() for name in (*entries, *config["attributes"], *config["expressions"])}
+
+
+def inputs(config: Config) -> dict[str, set[str]]:
+    """For each attribute that follows from others, those others. All are in upper case."""
+    from nodeagent.htcondor import clauses  # its patterns take long to compile
+
+    found: dict[str, Iterable[str]] = {each.attribute.name: each.inputs for each in DERIVED}
+    found[health.HEALTHY.name] = config["health"]["require"] or ()
+    for name, value in config["expressions"].items():
+        references = clauses.references(value["expression"]) if isinstance(value, dict) else []
+        found[name] = [each.rpartition(".")[2] for each in references]
+    return {name.upper(): set(map(str.upper, names)) for name, names in found.items()}
+
+
+def reached(
+    names: set[str], inputs: dict[str, set[str]], through: Optional[Collection[str]] = None
+) -> set[str]:
+    """These names and all that they follow from; with `through`, only by way of those."""
+    found, newest = set(names), names
+    while newest:
+        opened = (name for name in newest & inputs.keys() if through is None or name in through)
+        newest = {each for name in opened for each in inputs[name]} - found
+        found |= newest
+    return found
+
+
 def steers_the_scheduler(name: str) -> bool:
     steering = (each.name for probe in PROBES for each in probe.attributes if each.steers)
-    return is_reserved(name) or name.upper() in map(str.upper, steering)
+    return is_reserved(name) or is_knob(name) or name.upper() in map(str.upper, steering)
+
+
+def gives_way(declaration: Declaration) -> bool:
+    """Whether it is a built-in name that a site can take over."""
+    is_asked_for = declaration.is_sites or declaration.key == HEALTH_KEY
+    return not (is_asked_for or declaration.attribute.steers)
 
 
 def conflicts(config: Config) -> Iterator[tuple[str, str]]:
     """Config keys that cannot stand, each with the reason."""
-    owners: dict[str, str] = {}
+    owners: dict[str, Declaration] = {}
     names = []
     for each in declarations(config):
         name, key = each.name, each.key
         if each.is_sites and is_reserved(name):
             yield key, f"{name} is HTCondor's own name, and setting it could stop the node"
-        if owner := owners.get(name.upper()) or (each.is_sites and discoverer(config, name)):
-            yield key, f"{name} is already set by {owner}; rename this, or turn that off"
-        owners[name.upper()] = key
+        earlier = owners.get(name.upper())
+        pairs = ((earlier, each), (each, earlier)) if earlier else ()
+        if earlier and not any(one.is_sites and gives_way(other) for one, other in pairs):
+            yield key, f"{name} is already set by {earlier.key}; rename this, or turn that off"
+        owners[name.upper()] = each
         names.append(name)
         if len(names) > MAX_ATTRIBUTES:
             yield key, f"more than the limit of {MAX_ATTRIBUTES} attributes"
     for name in config["health"]["require"] or ():
-        if owners.get(name.upper()) == HEALTH_KEY:
+        if name.upper() in owners and owners[name.upper()].key == HEALTH_KEY:
             yield HEALTH_KEY, f"{name} cannot depend on itself"
         if name.upper() not in owners and not discoverer(config, name):
             yield HEALTH_KEY, f"nothing sets {name}{suggestion(name, names)}"

@@ -3,9 +3,10 @@
 from typing import NamedTuple
 
 from nodeagent.advert import health
-from nodeagent.advert.catalog import fixed_values
+from nodeagent.advert.catalog import fixed_values, sites_names
 from nodeagent.advert.overrides import Overrides
 from nodeagent.htcondor import classad
+from nodeagent.htcondor.reserved import is_knob
 from nodeagent.model import DIRECT, Pace, Values
 from nodeagent.probes import DERIVED
 from nodeagent.settings import Config
@@ -30,11 +31,14 @@ def gather(survey: Survey) -> Facts:
             facts.reasons[name] = f"set under [{table}]"
             facts.lasting.append(name)
     spelling: dict[str, str] = {}
+    sites = sites_names(survey.config, survey.targets.values())
     for key, target in survey.targets.items():
         if key not in survey.readings:
             continue
         reading, declared = survey.readings[key], target.attributes()
         for spelled, found in reading.values.items():
+            if spelled.upper() in sites and not target.is_entry:
+                continue
             # a-b.org and a.b.org give the same attribute. It is false if either is.
             name = spelling.setdefault(spelled.upper(), spelled)
             if facts.values.get(name) is False or (found is None and name in facts.reasons):
@@ -46,6 +50,8 @@ def gather(survey: Survey) -> Facts:
             if declared[spelled].lasting:
                 facts.lasting.append(name)
     facts.refused.update(classad.quote_all(facts.values)[1])
+    knobs = (name for name in facts.values if name.upper() in sites and is_knob(name))
+    facts.refused.update(dict.fromkeys(knobs, "it is one of HTCondor's config knobs"))
     for name, why in facts.refused.items():
         del facts.values[name]
         facts.reasons[name] = f"not published: {why}"
@@ -68,9 +74,10 @@ def compose(
         reasons[name] = f"overridden: {override['reason']}"
     for each in DERIVED:
         name = each.attribute.name
-        if each.inputs[0] in advert and name not in reasons:  # else an override has set it
+        is_taken = spelling[name.upper()] in reasons  # by the site, or by an override
+        if each.inputs[0] in advert and not is_taken:
             advert[name], reasons[name] = each.compute(advert)
-    health.add(config["health"], advert, reasons)
+    health.add(config["health"]["require"], advert, reasons)
     return {name: advert[name] for name in sorted(advert, key=str.lower)}, reasons
 
 

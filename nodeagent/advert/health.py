@@ -1,11 +1,14 @@
 """NODE_IS_HEALTHY and NODE_STATUS, which follow from the advert and [health]."""
 
-from nodeagent.model import Attribute, Value, Values
-from nodeagent.settings import HealthSettings
+from typing import Optional
+
+from nodeagent.model import REMARK, Attribute, Value, Values
 from nodeagent.text import printable, shorten, show
 
 HEALTHY = Attribute("NODE_IS_HEALTHY", "boolean", "All that `[health] require` lists is true.")
-STATUS = Attribute("NODE_STATUS", "string", '"OK", or which requirement is not met and why.')
+STATUS = Attribute(
+    "NODE_STATUS", "string", '"OK", or which requirement is not met and why.', REMARK
+)
 ATTRIBUTES = (HEALTHY, STATUS)
 
 
@@ -19,15 +22,15 @@ def unmet(required: list[str], advert: Values, reasons: dict[str, str]) -> list[
     ]
 
 
-def add(settings: HealthSettings, advert: Values, reasons: dict[str, str]) -> None:
+def add(required: Optional[list[str]], advert: Values, reasons: dict[str, str]) -> None:
     """Fill in both attributes, unless an override has set them."""
 
     def offer(attribute: Attribute, value: Value, reason: str) -> None:
         if attribute.name not in reasons:
             advert[attribute.name], reasons[attribute.name] = value, reason
 
-    if settings["require"] is not None:
-        faults = "; ".join(unmet(settings["require"], advert, reasons))
+    if required is not None:
+        faults = "; ".join(unmet(required, advert, reasons))
         offer(HEALTHY, not faults, faults or "all that [health] requires is true")
         status = "OK" if advert.get(HEALTHY.name) else reasons[HEALTHY.name]
         offer(STATUS, shorten(printable(status), 500).rstrip("\\"), "follows NODE_IS_HEALTHY")

@@ -7,7 +7,8 @@ from nodeagent.advert import catalog, policy
 from nodeagent.advert.compose import compose, gather
 from nodeagent.advert.overrides import Overrides
 from nodeagent.advert.state import Change, Hold, State
-from nodeagent.model import Values, same
+from nodeagent.model import CAPABILITY, Reading, Values, same
+from nodeagent.probes.base import AnyTarget
 from nodeagent.survey import Survey
 from nodeagent.system import files
 
@@ -31,16 +32,20 @@ def advance(
 
     overridden = {name.upper() for name in overrides}
     ended = {name.upper() for name in state.overrides} - overridden
-    history = dict(state.history)
+    history, losses, last_loss = dict(state.history), dict(state.losses), state.last_loss
+    declared = catalog.declared(config, survey.targets)
     for name in changes(state, advert):
         reason = reasons.get(name, "nothing sets it any more")
         reason = f"its override has ended; {reason}" if name.upper() in ended else reason
         old, new = state.advert.get(name), advert.get(name)
+        losses.pop(name, None)
+        if policy.takes_away(old, new, declared[name].pace if name in declared else CAPABILITY):
+            losses[name], last_loss = time.monotonic(), time.time()
         change = Change(time=time.time(), old=old, new=new, reason=reason)
         history[name] = [*history.get(name, [])[1 - CHANGES_KEPT :], change]
     latest = {name: why for name, why in facts.reasons.items() if name.upper() not in overridden}
     meanings: dict[str, list[str]] = {}
-    for name, attribute in catalog.declared(config, survey.targets).items():
+    for name, attribute in declared.items():
         meanings.setdefault(attribute.help, []).append(name)
     return state._replace(
         meanings=meanings,
@@ -50,6 +55,10 @@ def advance(
         lasting=[name for name in facts.lasting if name.upper() not in overridden],
         held={name: Hold(value=facts.values.get(name), due=when) for name, when in due.items()},
         history=history,
+        losses=losses,
+        last_loss=last_loss,
+        has_gate=config["gate"]["enabled"],
+        has_expired=False,
         overrides=overrides,
         policy=memory,
         accepted=accepted,
@@ -63,6 +72,16 @@ def at_once(state: State, survey: Survey, overrides: Overrides) -> State:
     """For a command, which takes one reading and exits, and so can hold nothing back."""
     unheld = {*state.advert, *state.policy.advert, *gather(survey).reasons}
     return with_readings(advance(state, survey, overrides, unheld, policy.Rules(0, 0, 0)), survey)
+
+
+def would_lose(state: State, target: AnyTarget, reading: Reading) -> bool:
+    """Whether a reading takes something from the advert."""
+    last = state.readings.get(target.key)
+    return any(
+        policy.takes_away(state.policy.advert.get(name), reading.values.get(name), attribute.pace)
+        for name, attribute in target.attributes().items()
+        if name in reading.values or (last and name in last.values)
+    )
 
 
 def changes(state: State, advert: Values) -> list[str]:

@@ -34,6 +34,11 @@ def from_format_1(old: dict[str, Any]) -> dict[str, Any]:
         old,
         policy=memory._asdict(),
         history=history,
+        outputs={
+            name: dict(output, light_updates=0, warnings=[], notes=[])
+            for name, output in old["outputs"].items()
+        },
+        heard=old["alive"],
         lasting=[*old["lasting"], "NODE_GPU_OFFLINE"],  # it lasted without being listed
         publishing={n: tables[t] for n, (t, key) in OUTPUTS.items() if tables and tables[t][key]},
     )

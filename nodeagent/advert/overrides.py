@@ -1,6 +1,8 @@
 """Values that the admin has set by hand for a while, kept over a reboot."""
 
+import errno
 import json
+import os
 import time
 from typing import Optional, TypedDict
 
@@ -70,4 +72,14 @@ def load(places: Places) -> Overrides:
 
 def save(places: Places, overrides: Overrides) -> None:
     text = json.dumps(Stored(format=FORMAT, overrides=overrides), indent=1)
-    files.write(path(places), text.encode() + b"\n", durable=True)
+    data = text.encode() + b"\n"
+    try:
+        files.write(path(places), data, durable=True)
+    except OSError as error:
+        # On a full disk an override can still be cleared, in the space that the file has.
+        size = len(files.read(path(places)) or b"")
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT) or len(data) > size:
+            raise
+        with open(path(places), "r+b", buffering=0) as file:
+            file.write(data.ljust(size))
+            os.fsync(file.fileno())

@@ -4,11 +4,20 @@ from binascii import crc32
 from collections.abc import Collection, Mapping
 from typing import Literal, NamedTuple, Optional, TypedDict, get_args
 
-from nodeagent.model import CAPABILITY, DIRECT, FAULTS, REMARK, REVISION, Pace, Value, Values, same
+from nodeagent.model import (
+    CAPABILITY,
+    DIRECT,
+    FAULTS,
+    MEASURE,
+    REMARK,
+    Found,
+    Pace,
+    Value,
+    Values,
+    same,
+)
 
-LOSSES_SHARE = 5
-REVISION_GAP = 30 * 60
-REVISION_SPREAD = 10 * 60
+MEASURE_GAP = 10 * 60
 LONG_AGO = -1e9
 
 Kind = Literal[
@@ -17,10 +26,10 @@ Kind = Literal[
     "correction",  # a path or a version is another one now
     "gain",
     "minor",  # neither better nor worse
-    "rider",  # waits to go out with some other change
+    "drift",  # a measure has moved
 ]
 KINDS: tuple[Kind, ...] = get_args(Kind)
-AT_ONCE, LOSS, CORRECTION, GAIN, MINOR, RIDER = KINDS
+AT_ONCE, LOSS, CORRECTION, GAIN, MINOR, DRIFT = KINDS
 
 
 class Rules(NamedTuple):
@@ -44,8 +53,8 @@ class Memory(NamedTuple):
     advert: Values = {}
     lost: list[str] = []  # these are held for `restore_after` each time that they return
     waiting: dict[str, Wait] = {}
+    floors: dict[str, Wait] = {}  # for a count above the advert's: since when, and its lowest
     last_change: float = LONG_AGO
-    last_loss: float = LONG_AGO
 
 
 def step(
@@ -62,34 +71,56 @@ def step(
     """
     lost = set(memory.lost).difference(unheld)
     waiting: dict[str, Wait] = {}
-    ripe, due, kinds = set(), {}, {}
+    floors: dict[str, Wait] = {}
+    ripe: Found = {}
+    due, kinds = {}, {}
     for name in memory.advert.keys() | seen.keys():
         old, new, pace = memory.advert.get(name), seen.get(name), paces.get(name, CAPABILITY)
         if same(old, new):
             continue
         kind = kinds[name] = AT_ONCE if name in unheld else classify(old, new, pace)
-        wait = memory.waiting.get(name, Wait(since=now, value=new))
-        # A count that changes starts its wait again. A path does not: if it did, its flag would
-        # be advertised before it, and a job would get no path.
-        is_unsteady = not same(wait["value"], new) and not isinstance(new, str)
-        since = now if is_unsteady and pace in (CAPABILITY, FAULTS) else wait["since"]
-        waiting[name] = Wait(since=since, value=new)
-        ready = since + (rules.restore_after if kind == GAIN and name in lost else 0)
-        if ready <= now:
-            ripe.add(name)
-        due[name] = _due(kind, ready, memory, rules)
+        waits = [waiting.setdefault(name, _steady(memory.waiting.get(name), new, pace, now))]
+        if kind == GAIN and pace == CAPABILITY and type(new) in (int, float):
+            # A count that never holds still rises to the lowest that it has been meanwhile.
+            waits.insert(0, floors.setdefault(name, _lowest(memory.floors.get(name), new, now)))
+        hold = rules.restore_after if kind == GAIN and name in lost else 0
+        ripe.update((name, wait["value"]) for wait in waits if wait["since"] + hold <= now)
+        due[name] = _due(kind, min(wait["since"] for wait in waits) + hold, memory, rules)
 
     if not any(when <= now for when in due.values()):
-        return memory._replace(lost=sorted(lost), waiting=waiting), due
+        return memory._replace(lost=sorted(lost), waiting=waiting, floors=floors), due
 
     # One change is due, and every other that has waited long enough goes out with it.
     advert = {name: value for name, value in memory.advert.items() if name not in ripe}
-    advert.update((name, seen[name]) for name in ripe if name in seen)
+    advert.update((name, value) for name, value in ripe.items() if value is not None)
     lost.update(name for name in ripe if kinds[name] == LOSS)
-    has_loss = any(kinds[name] in (LOSS, CORRECTION) for name in ripe)
-    waiting = {name: wait for name, wait in waiting.items() if name not in ripe}
-    memory = Memory(advert, sorted(lost), waiting, now, now if has_loss else memory.last_loss)
-    return step(memory, seen, paces, (), now, rules)
+    floors = {name: floor for name, floor in floors.items() if name not in ripe}
+    return step(Memory(advert, sorted(lost), waiting, floors, now), seen, paces, (), now, rules)
+
+
+def _steady(wait: Optional[Wait], new: Optional[Value], pace: Pace, now: float) -> Wait:
+    """A count that changes starts its wait again.
+
+    A path does not: if it did, its flag would be advertised before it, and a job would get no path.
+    """
+    if wait is None:
+        return Wait(since=now, value=new)
+    has_moved = not same(wait["value"], new) and not isinstance(new, str)
+    return Wait(
+        since=now if has_moved and pace in (CAPABILITY, FAULTS) else wait["since"], value=new
+    )
+
+
+def _lowest(floor: Optional[Wait], new: Optional[Value], now: float) -> Wait:
+    if floor and classify(floor["value"], new, CAPABILITY) == GAIN:
+        return floor
+    return Wait(since=floor["since"] if floor else now, value=new)
+
+
+def takes_away(old: Optional[Value], new: Optional[Value], pace: Pace) -> bool:
+    """Whether a job that matched the old value may fail under the new one."""
+    kind = classify(old, new, CAPABILITY if pace == DIRECT else pace)
+    return kind in (LOSS, CORRECTION) and not same(old, new)
 
 
 def classify(old: Optional[Value], new: Optional[Value], pace: Pace) -> Kind:
@@ -101,21 +132,16 @@ def classify(old: Optional[Value], new: Optional[Value], pace: Pace) -> Kind:
     had, has = (each is not None and each is not False for each in (old, new))
     if not (had and has):
         return LOSS if had else GAIN if has else MINOR
-    if pace in (REVISION, REMARK):
-        return RIDER if pace == REVISION else MINOR
     if isinstance(old, (int, float)) and isinstance(new, (int, float)):
-        return LOSS if new < old else GAIN
-    return CORRECTION
+        return DRIFT if pace in (MEASURE, REMARK) else LOSS if new < old else GAIN
+    return MINOR if pace in (MEASURE, REMARK) else CORRECTION
 
 
 def _due(kind: Kind, ready: float, memory: Memory, rules: Rules) -> float:
-    if kind == AT_ONCE:
+    if kind in (AT_ONCE, LOSS, CORRECTION):
         return ready
-    if kind in (LOSS, CORRECTION):
-        return max(ready, memory.last_loss + LOSSES_SHARE)
-    if kind == RIDER:
-        return max(ready, memory.last_change + REVISION_GAP) + rules.jitter * REVISION_SPREAD
-    return max(ready + rules.jitter * rules.min_gap, memory.last_change + rules.min_gap)
+    gap = MEASURE_GAP if kind == DRIFT else rules.min_gap
+    return max(ready + rules.jitter * min(rules.min_gap, gap), memory.last_change + gap)
 
 
 def jitter_of(identity: str) -> float:

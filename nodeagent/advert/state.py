@@ -37,6 +37,16 @@ class OutputState(TypedDict):
     status: Standing
     detail: str
     updates: int  # reconfigs and the like, since the boot
+    light_updates: int  # those that took no reconfig
+    warnings: list[str]
+    notes: list[str]
+
+
+class Retired(TypedDict):
+    """An output that the config has dropped, and that has yet to be withdrawn from."""
+
+    output: str
+    settings: dict[str, Any]
 
 
 class State(NamedTuple):
@@ -56,11 +66,20 @@ class State(NamedTuple):
     accepted: dict[str, str] = {}  # the reason behind each value when the policy took it
     # The settings of each output that is on, so that expiry needs no config.
     publishing: dict[str, dict[str, Any]] = {}
+    retired: list[Retired] = []
+    losses: dict[str, float] = {}  # what is lost and not back: when, by the monotonic clock
+    last_loss: float = 0.0  # by the wall clock, which is the one that schedulers go by
+    has_gate: bool = False
+    config_path: Optional[str] = None
     config_digest: int = 0
     config_error: str = ""
+    overrides_error: str = ""
+    complaints: dict[str, str] = {}  # the daemon's own troubles, by subject
+    has_expired: bool = False
     expire_after: float = 0.0
     pid: int = 0  # of the daemon, while it runs
     alive: float = 0.0  # when the agent last vouched for the advert, by the monotonic clock
+    heard: float = 0.0  # when the daemon last wrote the state
     boot: str = ""
 
     @property
@@ -74,9 +93,6 @@ class State(NamedTuple):
     @property
     def is_expired(self) -> bool:
         return self.age >= self.expire_after
-
-    def updates_of(self, output: str) -> int:
-        return self.outputs[output]["updates"] if output in self.outputs else 0
 
 
 def encode(state: State) -> bytes:
@@ -135,7 +151,8 @@ def expired(state: State) -> State:
         advert=advert,
         reasons={**state.reasons, **gone},
         held={},
-        policy=state.policy._replace(advert=advert, waiting={}),
+        policy=state.policy._replace(advert=advert, waiting={}, floors={}),
         readings=readings,
-        config_digest=-1,  # matches no config, so the agent's next readings are not held
+        has_expired=True,
+        last_loss=time.time() if gone else state.last_loss,
     )

@@ -37,20 +37,18 @@ def main(arguments: ApplyArguments) -> int:
     new = history.at_once(old, survey, overrides.load(places))
     warn_of(new.refused)
     if arguments.dry_run:
-        print_diff(places.fragment, fragment.render(new.advert))
+        print_diff(places.fragment, old, new)
         return 0
 
-    new = new._replace(alive=time.monotonic(), publishing=outputs.publishing(config))
+    new = outputs.with_destinations(new, config)._replace(alive=time.monotonic(), heard=0)
     return 0 if publish(new, places) else 1
 
 
-def print_diff(path: str, new: fragment.Fragment) -> None:
+def print_diff(path: str, old: state.State, new: state.State) -> None:
     from difflib import unified_diff
 
-    old = (files.read(path) or b"").decode(errors="replace")
-    diff = list(
-        unified_diff(
-            old.split("\n")[:-1], new.text.split("\n")[:-1], path, "after apply", n=0, lineterm=""
-        )
+    before, after = (
+        fragment.attribute_lines(each.advert) if each.advert else [] for each in (old, new)
     )
+    diff = list(unified_diff(before, after, path, "after apply", n=0, lineterm=""))
     print(*map(printable, diff or [f"{path} would not change"]), sep="\n")

@@ -8,7 +8,7 @@ import stat
 import tarfile
 from argparse import ArgumentParser
 from collections.abc import Callable
-from typing import Protocol
+from typing import Protocol, cast
 
 from nodeagent.advert.compose import as_found
 from nodeagent.commands.arguments import Arguments
@@ -16,7 +16,7 @@ from nodeagent.commands.oneshot import survey_aloud
 from nodeagent.config.load import load
 from nodeagent.config.sources import DEFAULT_FILE
 from nodeagent.model import BadInput, RecordedFile
-from nodeagent.probes import PROBES, cvmfs
+from nodeagent.probes import PROBES, cvmfs, software
 from nodeagent.settings import Config
 from nodeagent.system.host import ANSWERS
 from nodeagent.system.recording import RecordingHost, plain_file
@@ -59,6 +59,7 @@ def main(arguments: CaptureArguments) -> int:
             if file["text"] or path not in files:
                 files[path] = file
         answers.update(trace["answers"])
+    hide_version_arguments(config, answers)
     texts = {
         ANSWERS: json.dumps(answers, indent=1, sort_keys=True),
         "/expected.json": json.dumps(as_found(survey).values, indent=1),
@@ -71,6 +72,27 @@ def main(arguments: CaptureArguments) -> int:
     print(printable(f"wrote {arguments.archive}. To replay it:"))
     print(printable(f"tar xf {arguments.archive} && nodeagent probe --root node"))
     return 0
+
+
+def hide_version_arguments(config: Config, answers: dict[str, object]) -> None:
+    """They can hold a licence key. A replay runs nothing, so any word does in their place."""
+    renamed: dict[str, str] = {}
+    entries = software.PROBE.table(config)["entries"]
+    for name, entry in entries.items():
+        arguments = cast(software.Settings, entry).get("version")
+        if arguments and isinstance(arguments, list) and arguments != ["--version"]:
+            suffix, word = " ".join(["", *arguments]), f"version-of-{name}"
+            cast(software.Settings, entry)["version"] = [word]
+            renamed.update(
+                {
+                    f"{question.removesuffix(suffix)} {word}": question
+                    for question in answers
+                    if question.endswith(suffix)
+                }
+            )
+    answers.update({new: answers[old] for new, old in renamed.items()})
+    for old in set(renamed.values()):
+        del answers[old]
 
 
 def anonymiser() -> Callable[[str], str]:

@@ -8,7 +8,7 @@ from nodeagent.advert.compose import as_found
 from nodeagent.commands import terminal
 from nodeagent.commands.arguments import ReportArguments, add_format
 from nodeagent.commands.oneshot import call_aloud, survey_aloud
-from nodeagent.config.load import load
+from nodeagent.config.last_good import load_or_recall
 from nodeagent.doctor import Finding, Patient, environment, hardware, memlock, publishing
 from nodeagent.model import Problem
 from nodeagent.system.host import Host
@@ -17,6 +17,8 @@ Check = Callable[[Patient], Iterator[Finding]]
 CHECKS: dict[str, Check] = {
     "daemon": publishing.daemon,
     "htcondor": publishing.htcondor,
+    "claims": publishing.claims,
+    "gate": publishing.gate,
     "slurm": publishing.slurm_node,
     "memlock": memlock.daemon_limit,
     "Slurm's limits": memlock.slurm_propagation,
@@ -31,7 +33,7 @@ def add_options(parser: ArgumentParser) -> None:
 
 
 def main(arguments: ReportArguments) -> int:
-    config, host = load(arguments.config), Host()
+    config, host = load_or_recall(arguments.config), Host()
     survey = survey_aloud(config, host)
     patient = Patient(config, host, survey.readings, as_found(survey).values)
     findings = [each for name, check in CHECKS.items() for each in examine(name, check, patient)]

@@ -9,7 +9,7 @@ from nodeagent import outputs
 from nodeagent.advert import state
 from nodeagent.commands.arguments import Arguments
 from nodeagent.commands.oneshot import publish
-from nodeagent.config.load import load
+from nodeagent.config.last_good import load_or_recall
 from nodeagent.system import files
 from nodeagent.system.files import Places
 from nodeagent.system.host import Host
@@ -22,7 +22,8 @@ def main(arguments: Arguments) -> int:
     places, started = files.own_places(), time.monotonic()
     while os.path.exists(places.state) or os.path.exists(places.fragment):
         last = last_state(arguments.config, places)
-        if last.alive > started and last.advert:
+        # A daemon that came back and ended again is waited for anew; `apply` is not.
+        if last.alive > started and last.advert and (last.is_running or not last.heard):
             return 0
         if last.is_expired and (lock := files.lock(places.lock)) is not None:
             if take_back(last_state(arguments.config, places), places):
@@ -38,14 +39,15 @@ def last_state(config_path: Optional[str], places: Places) -> state.State:
     if last and last.expire_after:
         return last
     # The state is damaged. Everything has to go, and the file's age has to do for the agent's.
-    config, file = load(config_path), Host().stat(places.state)
+    config, file = load_or_recall(config_path), Host().stat(places.state)
     age = max(time.time() - file.st_mtime, 0) if file else config["agent"]["expire_after"]
-    return state.State(
-        publishing=outputs.publishing(config),
+    unknown = state.State(
+        last_loss=time.time(),
         expire_after=config["agent"]["expire_after"],
         alive=last.alive if last else time.monotonic() - age,
         boot=files.boot_id(),
     )
+    return outputs.with_destinations(unknown, config)
 
 
 def take_back(last: state.State, places: Places) -> bool:

@@ -75,10 +75,10 @@ def main(arguments: ExplainArguments) -> int:
 def probe_now(config_path: Optional[str]) -> State:
     from nodeagent.advert import history
     from nodeagent.commands.oneshot import survey_aloud
-    from nodeagent.config.load import load
+    from nodeagent.config.last_good import load_or_recall
     from nodeagent.system.host import Host
 
-    survey = survey_aloud(load(config_path), Host())
+    survey = survey_aloud(load_or_recall(config_path), Host())
     now = history.at_once(State(), survey, {})
     return now._replace(history={})
 

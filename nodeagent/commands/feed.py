@@ -6,7 +6,7 @@ from typing import Protocol
 from nodeagent.advert import state
 from nodeagent.advert.catalog import declared
 from nodeagent.commands.arguments import Arguments
-from nodeagent.config.load import load
+from nodeagent.config.last_good import load_or_recall
 from nodeagent.outputs import OUTPUTS
 from nodeagent.outputs.base import Offer
 from nodeagent.system import files
@@ -25,7 +25,7 @@ def add_options(parser: ArgumentParser) -> None:
 
 
 def main(arguments: FeedArguments) -> int:
-    config, output = load(arguments.config), FEEDS[arguments.scheduler]
+    config, output = load_or_recall(arguments.config), FEEDS[arguments.scheduler]
 
     def current() -> Offer:
         now = state.load(files.places_to_read()) or state.State()

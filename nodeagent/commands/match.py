@@ -10,8 +10,9 @@ from nodeagent.commands import terminal
 from nodeagent.commands.arguments import ReportArguments, add_format
 from nodeagent.commands.oneshot import call_aloud
 from nodeagent.config import sources
-from nodeagent.config.load import load
-from nodeagent.htcondor import matching, tools
+from nodeagent.config.last_good import load_or_recall
+from nodeagent.htcondor import matching
+from nodeagent.htcondor.startd import main_startd
 from nodeagent.model import BadInput, Problem
 from nodeagent.runtime.child import drop_root
 from nodeagent.system import files
@@ -41,20 +42,22 @@ def main(arguments: MatchArguments) -> int:
     if (arguments.expression is None) == (arguments.submit is None):
         raise BadInput("expected an expression, or --submit FILE")
     submit = arguments.submit and sources.read(arguments.submit)
-    user = load(arguments.config)["loaded"]["user"]
+    user = load_or_recall(arguments.config)["loaded"]["user"]
     here = os.getcwd()
 
     def read_job() -> matching.Ad:
+        condor = main_startd()
         if submit is None:
-            return matching.job_from_expression(" ".join((arguments.expression or "").splitlines()))
+            return matching.job_from_expression(
+                condor, " ".join((arguments.expression or "").splitlines())
+            )
         os.chdir(here)
         if user:  # a submit file can run commands
             drop_root(user)
         with tempfile.TemporaryDirectory(dir="/tmp") as folder:
-            return matching.job_from_submit(submit, folder)
+            return matching.job_from_submit(condor, submit, folder)
 
     try:
-        call_aloud("HTCondor's config", tools.running_startd, 20)
         job = call_aloud("condor_submit", read_job, 60)
         with tempfile.TemporaryDirectory() as folder:
             verdict = call_aloud(

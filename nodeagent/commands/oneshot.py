@@ -18,7 +18,7 @@ from nodeagent.survey import Survey, survey_once
 from nodeagent.system import files
 from nodeagent.system.files import Places
 from nodeagent.system.host import Host
-from nodeagent.text import label, log, printable
+from nodeagent.text import label, log
 
 
 def survey_aloud(config: Config, host: Host) -> Survey:
@@ -51,7 +51,8 @@ def call_aloud(
 
 def become_the_agent(places: Places, advice: str, patience: float = 2) -> None:
     """Hold the lock until exit, so that one agent at a time writes."""
-    signal.signal(signal.SIGUSR1, signal.SIG_IGN)  # `override` sends it to the lock's holder
+    for number in (signal.SIGUSR1, signal.SIGHUP):  # `override` and `reload` send these
+        signal.signal(number, signal.SIG_IGN)
     deadline = time.monotonic() + patience
     while files.lock(places.lock) is None:
         if time.monotonic() > deadline:
@@ -71,11 +72,20 @@ def publish(state: State, places: Places) -> bool:
     """Send the advert to every output once, and store the state. False if an output failed."""
     standing: dict[str, OutputState] = {}
     done = state._replace(pid=0, outputs=standing)
-    for output, settings in outputs.destinations(state.publishing):
-        receipt = deliver(output.name, partial(output.publish, settings, places, done, None))
-        standing[output.name] = receipt.summary(state.updates_of(output.name) + receipt.updates)
-        print(printable(f"{output.name}: {receipt.detail}"), flush=True)
-    files.write(places.state, encode(done))
+    remaining = []
+    for destination in outputs.destinations(state):
+        receipt = deliver(destination.title, partial(destination.send, places, done, None))
+        has_failed = receipt.status == UNCONFIRMED
+        if has_failed or not destination.is_retired:
+            remaining.append(destination)
+            standing[destination.title] = receipt.summary(state.outputs.get(destination.title))
+        detail = "withdrawn" if destination.is_retired and not has_failed else receipt.detail
+        for line in (detail, *receipt.warnings, *receipt.notes):
+            terminal.say(f"{destination.output.name}: {line}")
+    if remaining:
+        files.write(places.state, encode(done._replace(retired=outputs.still_retired(remaining))))
+    else:
+        files.remove(places.state)
     return all(each["status"] != UNCONFIRMED for each in standing.values())
 
 

@@ -9,7 +9,7 @@ from nodeagent.advert import catalog, overrides, state
 from nodeagent.advert.catalog import declared
 from nodeagent.commands import terminal
 from nodeagent.commands.arguments import ReportArguments, add_format
-from nodeagent.config.load import load
+from nodeagent.config.last_good import load_or_recall
 from nodeagent.htcondor import classad
 from nodeagent.model import BadInput, Problem, Value, ValueType, type_of
 from nodeagent.settings import Config, attribute_name, period
@@ -77,7 +77,7 @@ def add(current: overrides.Overrides, arguments: OverrideArguments, places: Plac
         name, seconds = attribute_name(written), period(arguments.duration)
     except ValueError as expected:
         raise BadInput(f"expected {expected}") from None
-    name, kind = identify(name, load(arguments.config), places)
+    name, kind = identify(name, load_or_recall(arguments.config), places)
     value = parse_value(name, kind, text.strip())
     for other in [each for each in current if each.upper() == name.upper()]:
         del current[other]

@@ -17,7 +17,7 @@ from nodeagent.probes import DERIVED, PROBES
 from nodeagent.settings import Config
 from nodeagent.survey import Survey
 from nodeagent.system.host import Host
-from nodeagent.text import label, show, suggestion
+from nodeagent.text import label, printable, show, suggestion
 
 FORMATS = {form: output for output in OUTPUTS for form in output.formats}
 
@@ -59,7 +59,8 @@ def main(arguments: ProbeArguments) -> int:
         terminal.as_json({"attributes": advert, "readings": terminal.readings(taken)})
     else:
         output, offer = FORMATS[arguments.format], Offer(advert, declared(config, survey.targets))
-        print(*output.render(arguments.format, output.table(config), offer), sep="\n")
+        lines = output.render(arguments.format, output.table(config), offer)
+        print(*(map(printable, lines) if os.isatty(1) else lines), sep="\n")
     return 0
 
 

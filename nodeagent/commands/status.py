@@ -17,7 +17,7 @@ from nodeagent.text import label, printable, show, span
 Level = Literal["OK", "WARNING", "CRITICAL", "UNKNOWN"]
 LEVELS: tuple[Level, ...] = get_args(Level)
 GOOD, WARNING, CRITICAL, UNKNOWN = LEVELS
-# The daemon posts its state every 30 s; the slowest first reading takes 60 s.
+# The daemon posts its state at least every 45 s.
 SILENT_TOO_LONG = 100
 START = "systemctl start nodeagent"
 
@@ -67,8 +67,8 @@ def main(arguments: ReportArguments) -> int:
 def find_problems(now: State) -> Iterator[Trouble]:
     if not now.is_running:
         yield Trouble(CRITICAL, f"the daemon is not running; last heard {span(now.age)} ago", START)
-    elif now.age > SILENT_TOO_LONG:
-        silence = f"the daemon has been silent for {span(now.age)}"
+    elif time.monotonic() - now.heard > SILENT_TOO_LONG:
+        silence = f"the daemon has been silent for {span(time.monotonic() - now.heard)}"
         yield Trouble(CRITICAL, silence, "journalctl -u nodeagent")
     if now.advert.get(HEALTHY.name) is False:
         why = f"the node is not healthy: {now.reasons.get(HEALTHY.name, '')}"
@@ -76,7 +76,14 @@ def find_problems(now: State) -> Iterator[Trouble]:
     if now.config_error:
         why = f"the old config is in force: {now.config_error}"
         yield Trouble(WARNING, why, "nodeagent check-config")
+    if now.overrides_error:
+        why = f"overrides may not be in force: {now.overrides_error}"
+        yield Trouble(CRITICAL, why, "nodeagent override list")
+    for subject, complaint in now.complaints.items():
+        yield Trouble(WARNING, f"{subject}: {complaint}", "journalctl -u nodeagent")
     for name, output in now.outputs.items():
+        for warning in output["warnings"]:
+            yield Trouble(WARNING, f"{name}: {warning}", "nodeagent doctor")
         if output["status"] in (UNCONFIRMED, WAITING):
             level = CRITICAL if output["status"] == UNCONFIRMED else WARNING
             yield Trouble(level, f"{name}: {output['detail']}", "nodeagent doctor")
@@ -92,6 +99,9 @@ def details(now: State) -> list[tuple[str, str, str]]:
     rows: list[tuple[str, str, str]] = [
         (each["status"], name, each["detail"]) for name, each in now.outputs.items()
     ]
+    for name, output in now.outputs.items():
+        rows += [("note", name, line) for line in (*output["warnings"], *output["notes"])]
+    rows += [("error", subject, complaint) for subject, complaint in now.complaints.items()]
     rows += [
         (reading.status, label(key), reading.reason)
         for key, reading in now.readings.items()

@@ -5,6 +5,7 @@ import os
 import sys
 import time
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from typing import TypedDict
 
 from nodeagent.model import Reading, Status
@@ -67,6 +68,12 @@ def readings(by_key: dict[str, Reading]) -> list[ReadingReport]:
         }
         for key, reading in by_key.items()
     ]
+
+
+def say(line: str) -> None:
+    """A line of progress, which must not stop the work if no one reads it."""
+    with suppress(OSError):
+        os.write(1, printable(line).encode(errors="replace") + b"\n")
 
 
 def as_json(report: object) -> None:

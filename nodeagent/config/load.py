@@ -3,7 +3,7 @@
 import os
 import pwd
 from binascii import crc32
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Optional, cast
 
 from nodeagent.advert import catalog
@@ -16,30 +16,37 @@ from nodeagent.settings import DEFAULT_USER, Config, Table, User, defaults_of
 from nodeagent.system.host import Host
 
 
+class UnknownUser(BadInput):
+    """The probe user cannot be looked up, which may pass."""
+
+
 def load(path: Optional[str], host: Optional[Host] = None) -> Config:
+    return build(sources.read_all(path, host), find_user)
+
+
+def build(texts: dict[str, str], look_up: Callable[[str], Optional[User]]) -> Config:
     tables: dict[str, Table] = {name: {} for name in (*TABLES, *NAMED_VALUES)}
     config = cast(Config, tables)
     for probe in PROBES:
         probe.table(config)["entries"] = {}
     origins: dict[str, str] = {}
-    files, digest = sources.find_files(path, host or Host()), 0
-    for file in files:
-        text = sources.read(file)
+    digest = 0
+    for file, text in texts.items():
         digest = crc32(text.encode(), digest)
         for name, table in sources.parse(file, text).items():
             Merge(tables, file, origins).table(name, table)
     fill_defaults(tables, config)
 
-    def error(key: str, message: str) -> BadInput:
-        return BadInput(f"{origins.get(key, 'defaults')}: {key}: {message}")
+    def located(key: str, message: object) -> str:
+        return f"{origins.get(key, 'defaults')}: {key}: {message}"
 
     for key, message in errors(config):
-        raise error(key, message)
+        raise BadInput(located(key, message))
     try:
-        user = find_user(config["agent"]["probe_user"])
-    except ValueError as complaint:
-        raise error("agent.probe_user", str(complaint)) from None
-    config["loaded"] = {"files": files, "digest": digest, "origins": origins, "user": user}
+        user = look_up(config["agent"]["probe_user"])
+    except BadInput as problem:
+        raise type(problem)(located("agent.probe_user", problem)) from None
+    config["loaded"] = {"files": list(texts), "digest": digest, "origins": origins, "user": user}
     return config
 
 
@@ -68,9 +75,9 @@ def find_user(name: str) -> Optional[User]:
         user = pwd.getpwnam(name)
     except KeyError:
         if name != DEFAULT_USER:
-            raise ValueError(f"there is no user {name}") from None
+            raise UnknownUser(f"there is no user {name}") from None
         return find_user("nobody")
     if user.pw_uid == 0:
-        raise ValueError("expected an ordinary user: what works for root may not work for a job")
+        raise BadInput("expected an ordinary user: what works for root may not work for a job")
     groups = os.getgrouplist(name, user.pw_gid)
     return {"name": name, "uid": user.pw_uid, "gid": user.pw_gid, "groups": groups}

@@ -7,13 +7,20 @@ from nodeagent.config.schema import NAMED_VALUES, TABLES
 from nodeagent.model import BadInput
 from nodeagent.probes.base import ProbeSettings
 from nodeagent.settings import Check, Setting, Table, attribute_name
-from nodeagent.text import show, suggestion
+from nodeagent.text import shorten, show, suggestion
 
 MAX_ENTRIES = 1000
 
 
 def folded(key: str) -> str:
     return key.strip().lower().replace("-", "_")
+
+
+def quoted(value: Any) -> str:
+    try:
+        return show([value])[1:-1]
+    except (ValueError, RecursionError):
+        return "something too large to show"
 
 
 class Merge:
@@ -23,7 +30,7 @@ class Merge:
         self.config, self.file, self.origins = config, file, origins
 
     def error(self, key: str, message: str) -> BadInput:
-        return BadInput(f"{self.file}: {key}: {message}")
+        return BadInput(f"{self.file}: {shorten(key)}: {message}")
 
     def table(self, written: str, table: Any) -> None:
         name = folded(written)
@@ -85,4 +92,6 @@ class Merge:
         try:
             return check(value)
         except ValueError as expected:
-            raise self.error(key, f"expected {expected}; found {show([value])[1:-1]}") from None
+            raise self.error(key, f"expected {expected}; found {quoted(value)}") from None
+        except RecursionError:
+            raise self.error(key, "it is nested too deeply") from None

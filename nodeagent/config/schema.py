@@ -6,7 +6,14 @@ from nodeagent.model import Value
 from nodeagent.outputs import OUTPUTS
 from nodeagent.probes import PROBES
 from nodeagent.probes.base import ProbeSettings
-from nodeagent.settings import AgentSettings, Check, HealthSettings, Setting, settings_of
+from nodeagent.settings import (
+    AgentSettings,
+    Check,
+    GateSettings,
+    HealthSettings,
+    Setting,
+    settings_of,
+)
 
 # What every probe's table and each of its entries takes.
 SCHEDULE = settings_of(ProbeSettings)
@@ -45,6 +52,7 @@ TABLES = {
     "agent": schema_of(AgentSettings),
     **{probe.name: schema_of(probe.settings) for probe in PROBES},
     "health": schema_of(HealthSettings),
+    "gate": schema_of(GateSettings, is_opt_in=True),
     **{output.table_name: schema_of(output.settings, output.is_opt_in) for output in OUTPUTS},
 }
 # Tables whose keys are attribute names.

@@ -12,6 +12,11 @@ DEFAULT_FILE = "/etc/nodeagent/nodeagent.toml"
 MAX_FILE_BYTES = 1 << 20
 
 
+def read_all(path: Optional[str], host: Optional[Host] = None) -> dict[str, str]:
+    """Each file's text, in the order in which they apply."""
+    return {file: read(file) for file in find_files(path, host or Host())}
+
+
 def find_files(path: Optional[str], host: Host) -> list[str]:
     main = os.path.abspath(path) if path else host.locate(DEFAULT_FILE)
     folder = os.path.join(os.path.dirname(main), "conf.d")

@@ -2,8 +2,10 @@
 
 from typing import Optional
 
+from nodeagent.advert import catalog
 from nodeagent.config.load import load
-from nodeagent.htcondor import classad, tools
+from nodeagent.htcondor import classad
+from nodeagent.htcondor.reserved import is_knob
 from nodeagent.model import BadInput
 from nodeagent.probes import configured_targets
 from nodeagent.settings import Config
@@ -17,8 +19,12 @@ def check_expressions(config: Config) -> None:
         if isinstance(value, dict)
     }
     faults = classad.quote_all(config["expressions"])[1]
-    if texts and not faults and tools.is_installed() and not tools.parses(*texts.values()):
-        faults = {n: "HTCondor cannot parse it" for n in texts if not tools.parses(texts[n])}
+    if texts and not faults:
+        from nodeagent.htcondor.tools import Installation
+
+        condor = Installation()
+        if condor.rejects(*texts.values()):
+            faults = {n: "HTCondor cannot parse it" for n in texts if condor.rejects(texts[n])}
     for name, fault in faults.items():
         key = f"expressions.{name}"
         raise BadInput(
@@ -36,6 +42,14 @@ def warnings(config: Config) -> list[str]:
     """Settings that are valid, and still will not work."""
     refused = classad.quote_all(config["attributes"])[1]
     notes = {f"attributes.{name}": f"will not be published: {why}" for name, why in refused.items()}
+    built_in = {}
+    for each in catalog.declarations(config):
+        if not each.is_sites:
+            built_in[each.name.upper()] = each.key
+        elif is_knob(each.name):
+            notes[each.key] = f"{each.name} will not be published: it is an HTCondor config knob"
+        elif probe := built_in.get(each.name.upper()) or catalog.discoverer(config, each.name):
+            notes[each.key] = f"{each.name} takes the place of the one from {probe}"
     paths = {
         f"attributes.{name}": [value]
         for name, value in config["attributes"].items()

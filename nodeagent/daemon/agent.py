@@ -6,26 +6,27 @@ import time
 from typing import Optional
 
 from nodeagent import outputs
-from nodeagent.advert import history, overrides, policy, state
-from nodeagent.config.validate import load_checked
+from nodeagent.advert import history, policy, state
+from nodeagent.daemon.failed_jobs import FailedJobs
 from nodeagent.daemon.first_round import FirstRound
+from nodeagent.daemon.gate import Gate
+from nodeagent.daemon.inputs import ConfigLoader, OverrideLoader
 from nodeagent.daemon.publishing import Publishing
 from nodeagent.daemon.schedule import Schedule
 from nodeagent.daemon.store import StateStore
 from nodeagent.daemon.systemd import Systemd
-from nodeagent.model import Reading
+from nodeagent.model import Problem, Reading
 from nodeagent.probes.base import AnyTarget
 from nodeagent.runtime.loop import Timer
 from nodeagent.runtime.supervisor import Supervisor
-from nodeagent.runtime.task import Outcome, Task
 from nodeagent.settings import Config
 from nodeagent.survey import Survey, probe_uid
 from nodeagent.system import files
 from nodeagent.system.files import Places
 from nodeagent.system.host import Host
-from nodeagent.text import log, show
+from nodeagent.text import log, show, span
 
-# A change waits this long for readings that are under way, to be published with theirs.
+# A change that is no loss waits this long for readings under way, to be published with theirs.
 GATHER_NEWS = 0.1
 # HTCondor starts after we are ready, and must not wait longer than this.
 READY_WITHIN = 10
@@ -40,44 +41,61 @@ def host_jitter() -> float:
 class Agent:
     """The daemon. It owns the state, and passes each change on."""
 
-    config: Config
-    survey: Survey
-    first_round: FirstRound
+    def __init__(
+        self,
+        config: Config,
+        config_path: Optional[str],
+        places: Places,
+        supervisor: Supervisor,
+        systemd: Systemd,
+    ) -> None:
+        self.supervisor, self.loop, self.systemd = supervisor, supervisor.loop, systemd
+        self.started, self.jitter = time.monotonic(), host_jitter()
+        last = state.load(places) or state.State(alive=self.started, boot=files.boot_id())
+        if last.advert and last.is_expired:
+            last = state.expired(last)
+        self.state = last._replace(pid=os.getpid(), config_path=config_path)
 
-    def __init__(self, config_path: Optional[str], places: Places, supervisor: Supervisor) -> None:
-        self.config_path, self.places, self.supervisor = config_path, places, supervisor
-        self.loop, self.systemd, self.jitter = supervisor.loop, Systemd(), host_jitter()
-        self.schedule = Schedule(self.loop, self.jitter)
-        self.store = StateStore(places.state, supervisor)
-        self.publishing = Publishing(places, supervisor, self.jitter, self.output_changed)
-        self.state = state.load(places) or state.State(alive=time.monotonic(), boot=files.boot_id())
-        if self.state.advert and self.state.is_expired:
-            self.state = state.expired(self.state)
-        self.overrides = self.state.overrides
-        self.is_loading_overrides = False
+        self.survey = Survey(config, Host(), supervisor, self.take_reading)
+        self.survey.restore(last.readings)
+        self.first_round = FirstRound(self.survey, self.decide)
+        if last.has_expired or config["loaded"]["digest"] != last.config_digest:
+            self.first_round.end_holds(last)
+        self.schedule = Schedule(self.survey, self.jitter)
+        self.store = StateStore(places.state, supervisor, self.post)
+        jobs = FailedJobs(self.survey)
+        self.publishing = Publishing(places, supervisor, self.jitter, jobs, self.output_changed)
+        self.gate = Gate(places.gate, self.survey, lambda: self.state)
+        self.gate.is_behind = lambda: self.publishing.is_behind_on_a_loss(self.state)
+        self.config_loader = ConfigLoader(config_path, places, supervisor, self.reloaded)
+        self.overrides = OverrideLoader(last.overrides, places, supervisor, self.overrides_loaded)
+
         self.findings: dict[str, object] = {}  # by target: what its last reading came to
         self.has_news = self.is_running = True
+        self.has_decided = False  # until then the advert is the last run's
         self.ready_deadline = Timer(self.loop, self.announce_ready)
         self.news_deadline = Timer(self.loop, self.decide)
         self.next_due = Timer(self.loop, self.falls_due)  # the end of a hold or an override
 
-    def run(self, config: Config) -> None:
+    @property
+    def config(self) -> Config:
+        return self.survey.config
+
+    def run(self) -> None:
         self.loop.on_signals(
             {
                 signal.SIGTERM: self.stop,
                 signal.SIGINT: self.stop,
                 signal.SIGHUP: self.reload,
-                signal.SIGUSR1: self.load_overrides,
+                signal.SIGUSR1: self.overrides.reload,
                 signal.SIGCHLD: self.supervisor.reap,
             }
         )
         self.supervisor.reap()
-        self.supervisor.adopt_stuck(probe_uid(config))
+        self.supervisor.adopt_stuck(probe_uid(self.config))
         self.ready_deadline.start(READY_WITHIN)
-        self.state = self.state._replace(pid=os.getpid(), config_error="")
         try:
-            is_same_config = config["loaded"]["digest"] == self.state.config_digest
-            self.adopt(config, self.state.readings, keeps_holds=is_same_config)
+            self.follow_config()
             self.beat()
             while self.is_running:
                 self.loop.turn()
@@ -89,46 +107,35 @@ class Agent:
     def stop(self) -> None:
         self.is_running = False
 
-    def adopt(self, config: Config, readings: dict[str, Reading], keeps_holds: bool) -> None:
-        """Read everything anew under a config. Until then the earlier readings stand."""
-        self.config = config
-        self.publishing.follow(config, self.state)
-        self.survey = Survey(config, Host(), self.supervisor, self.take_reading)
-        self.survey.restore(readings)
-        self.first_round = FirstRound(self.survey, self.state, keeps_holds, self.decide)
+    def follow_config(self) -> None:
+        """Read everything anew. Until then the earlier readings stand."""
         self.has_news = True
-        self.load_overrides()
-        self.schedule.follow(self.survey)
-        self.store.serve(config)
+        self.first_round.gather()
+        self.overrides.reload()
+        self.schedule.follow_config()
+        self.publishing.follow_config(self.config)
+        self.store.serve(self.config)
+        try:
+            self.gate.follow_config()
+            self.store.complain("gate", "")
+        except OSError as error:
+            self.store.complain("gate", f"cannot listen at {self.gate.path}: {error}")
 
     def reload(self) -> None:
         self.systemd.notify(f"RELOADING=1\nMONOTONIC_USEC={time.monotonic_ns() // 1000}")
-        self.supervisor.start(
-            Task("config", lambda: load_checked(self.config_path), 30, self.reloaded)
-        )
+        self.config_loader.reload()
 
-    def reloaded(self, outcome: Outcome[Config]) -> None:
-        self.state = self.state._replace(config_error=outcome.detail)
-        if outcome.answer:
-            self.survey.cancel(*self.survey.pending)
-            self.first_round.stop_gathering()
-            self.adopt(outcome.answer, self.survey.readings, keeps_holds=False)
-        else:
-            log(f"the old config stays in force: {outcome.detail}")
+    def reloaded(self, config: Optional[Config]) -> None:
+        if config:
+            self.survey.reconfigure(config)
+            self.first_round.end_holds(self.state)
+            self.follow_config()
         self.post()
         self.systemd.notify("READY=1")
 
-    def load_overrides(self) -> None:
-        def loaded(outcome: Outcome[overrides.Overrides]) -> None:
-            if outcome.answer is not None:
-                self.overrides = outcome.answer
-            else:
-                log(f"overrides: {outcome.detail}")
-            self.is_loading_overrides, self.has_news = False, True
-            self.decide_soon()
-
-        self.is_loading_overrides = True
-        self.supervisor.start(Task("overrides", lambda: overrides.load(self.places), 10, loaded))
+    def overrides_loaded(self) -> None:
+        self.has_news = True
+        self.decide_soon()
 
     def take_reading(self, target: AnyTarget, reading: Reading) -> None:
         self.schedule.plan(target, reading)
@@ -136,39 +143,45 @@ class Agent:
         finding = reading.status, reading.reason, repr(reading.values), reading.targets
         if is_unheld or self.findings.get(target.key) != finding:
             self.findings[target.key], self.has_news = finding, True
+            if history.would_lose(self.state, target, reading):
+                self.news_deadline.start(0)  # after the other answers that have come already
+                return
         self.decide_soon()
 
     def decide_soon(self) -> None:
         """Decide now if nothing more is on its way."""
-        if not (self.survey.pending or self.is_loading_overrides):
+        if not (self.survey.pending or self.overrides.is_loading):
             self.decide()
-        elif self.has_news and not (self.first_round.is_gathering or self.news_deadline.is_set):
-            self.news_deadline.start(GATHER_NEWS)
+        elif not self.news_deadline.is_set:
+            self.gate.review()
+            if self.has_news and not self.first_round.is_gathering:
+                self.news_deadline.start(GATHER_NEWS)
 
     def decide(self) -> None:
         self.first_round.stop_gathering()
         self.news_deadline.cancel()
         if self.has_news:
             self.advance()
+        self.gate.review()
         self.post()
 
     def advance(self) -> None:
         """Let the policy see the readings, and log what changes."""
         now, before = time.monotonic(), self.state
-        self.overrides = {name: each for name, each in self.overrides.items() if each["ends"] > now}
+        overrides = {n: each for n, each in self.overrides.current.items() if each["ends"] > now}
         restore_after = self.config["agent"]["restore_after"]
         rules = policy.Rules(restore_after, outputs.min_gap(self.config), self.jitter)
         unheld = self.first_round.take_unheld()
-        self.state = history.advance(before, self.survey, self.overrides, unheld, rules)
-        self.state = self.state._replace(publishing=outputs.publishing(self.config))
-        self.has_news = False
+        self.state = history.advance(before, self.survey, overrides, unheld, rules)
+        self.state = outputs.with_destinations(self.state, self.config)
+        self.has_news, self.has_decided = False, True
         for name in history.changes(before, self.state.advert):
             change = self.state.history[name][-1]
             log(f"{name}: {show(change['old'])} -> {show(change['new'])} ({change['reason']})")
         for name in self.state.refused.keys() - before.refused.keys():
             log(f"{name} is not published: {self.state.refused[name]}")
         times = [each["due"] for each in self.state.held.values()]
-        times += [each["ends"] for each in self.overrides.values()]
+        times += [each["ends"] for each in overrides.values()]
         self.next_due.start(min(times, default=now + 86400) - now)
 
     def falls_due(self) -> None:
@@ -183,14 +196,21 @@ class Agent:
 
     def post(self) -> None:
         """Hand the state to the outputs, and to whoever reads it."""
-        self.state = history.with_readings(self.state, self.survey)
-        is_published = False
-        if not self.first_round.is_gathering:
+        now = time.monotonic()
+        self.state = history.with_readings(self.state, self.survey)._replace(
+            heard=now,
+            config_error=self.config_loader.error,
+            overrides_error=self.overrides.error,
+            complaints=dict(self.store.complaints),
+        )
+        if self.has_decided:
             self.state = self.publishing.send(self.state)
-            is_published = self.publishing.has_tried_all
-        # An agent that keeps crashing before it has read everything must let its claims expire.
-        if is_published and self.first_round.is_complete:
-            self.state = self.state._replace(alive=time.monotonic())
+        is_published = self.has_decided and self.publishing.has_tried_all
+        # The advert has to expire if this agent keeps crashing before it has read everything, or
+        # if it cannot get a loss to the scheduler.
+        is_behind = self.publishing.is_behind_on_a_loss(self.state)
+        if is_published and not (self.first_round.inherited or is_behind):
+            self.state = self.state._replace(alive=now)
         self.store.post(self.state)
         if is_published and self.ready_deadline.is_set:
             self.announce_ready()
@@ -201,7 +221,15 @@ class Agent:
 
     def beat(self) -> None:
         self.systemd.notify("WATCHDOG=1")
-        period = min(self.systemd.ping_every, self.config["agent"]["expire_after"] / 3, HEARTBEAT)
+        expire_after = self.config["agent"]["expire_after"]
+        period = min(self.systemd.ping_every, expire_after / 3, HEARTBEAT)
         self.loop.after(period, self.beat)
-        if self.state.age > period / 2:
+        is_near_expiry = self.has_decided and self.state.age + period >= expire_after
+        if is_near_expiry and self.first_round.inherited:
+            self.survey.forget(self.first_round.inherited)  # so that only their claims expire
+            self.falls_due()
+        elif time.monotonic() - self.state.heard > period / 2:
             self.post()
+        is_overdue = min(self.state.age, time.monotonic() - self.started) > expire_after
+        if is_overdue and self.publishing.is_behind_on_a_loss(self.state):
+            raise Problem(f"a loss could not be published for {span(expire_after)}; stopping")

@@ -1,8 +1,10 @@
-"""Events that outdate a reading: a process that exits, a mount that comes or goes."""
+"""Events that outdate a reading: a process that exits, a mount or a link that changes."""
 
 import os
 import select
+import socket
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Optional
 
 from nodeagent.runtime.loop import Callback, Loop, Timer
@@ -12,6 +14,8 @@ from nodeagent.system.processes import exists
 LOOK_EVERY = 1
 # Reading the mount table at this rate takes about a thousandth of a core.
 TABLE_BYTES_A_SECOND = 100_000
+RTMGRP_LINK = 1
+PAUSE_AFTER_LINK_EVENT = 0.2
 
 
 class ProcessWatch:
@@ -83,3 +87,26 @@ class MountWatch:
         self.loop.after(sum(map(len, lines)) / TABLE_BYTES_A_SECOND, self._listen)
         changed, self._lines = lines ^ self._lines, lines
         self.on_change({mount.point for mount in mounts.parse(os.fsdecode(b"".join(changed)))})
+
+
+class LinkWatch:
+    """Calls back when a network link comes, goes or changes state. RDMA ports have such links."""
+
+    def __init__(self, loop: Loop, on_change: Callback) -> None:
+        self.loop, self.on_change = loop, on_change
+        with suppress(OSError):  # without netlink, links are checked by interval
+            kind = socket.SOCK_RAW | socket.SOCK_NONBLOCK
+            self._socket = socket.socket(socket.AF_NETLINK, kind, socket.NETLINK_ROUTE)
+            self._socket.bind((0, RTMGRP_LINK))
+            self._listen()
+
+    def _listen(self) -> None:
+        self.loop.watch(self._socket.fileno(), self._changed)
+
+    def _changed(self) -> None:
+        with suppress(OSError):  # none is left, or some were dropped
+            for _ in range(1000):
+                self._socket.recv(1)
+        self.loop.forget(self._socket.fileno())  # containers make and remove links all the time
+        self.loop.after(PAUSE_AFTER_LINK_EVENT, self._listen)
+        self.on_change()

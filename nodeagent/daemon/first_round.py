@@ -2,43 +2,47 @@
 
 from nodeagent.advert.state import State
 from nodeagent.probes.base import AnyTarget
-from nodeagent.runtime.loop import Callback
+from nodeagent.runtime.loop import Callback, Timer
 from nodeagent.survey import Survey
 
-# First readings are awaited this long, so that they are published together.
+# First readings are awaited this long, so that they are published together. A loss does not wait.
 GATHER_FOR = 4
 
 
 class FirstRound:
-    """Knows which targets are still unread, and which changes skip the policy's holds.
+    """Knows which readings are still an earlier run's, and which changes skip the holds."""
 
-    After a boot or a change of the config nothing is held, since the admin expects the node as it
-    is now. After a restart with the same config the holds go on.
-    """
-
-    def __init__(
-        self, survey: Survey, state: State, keeps_holds: bool, on_deadline: Callback
-    ) -> None:
+    def __init__(self, survey: Survey, on_deadline: Callback) -> None:
         self._survey = survey
-        self._unread = set(survey.targets)
-        self._subject_to_holds = set(survey.readings) if keeps_holds else set()
-        self._unheld = set() if keeps_holds else set(state.advert)
-        self._deadline = survey.supervisor.loop.after(GATHER_FOR, on_deadline)
+        self._inherited = set(survey.readings)
+        self._subject_to_holds = set(survey.readings)
+        self._unheld: set[str] = set()
+        self._deadline = Timer(survey.supervisor.loop, on_deadline)
 
     @property
     def is_gathering(self) -> bool:
         return self._deadline.is_set
 
     @property
-    def is_complete(self) -> bool:
-        return self._unread.isdisjoint(self._survey.targets)
+    def inherited(self) -> set[str]:
+        """The targets whose readings this run has from the last, and has not repeated."""
+        return self._inherited & self._survey.readings.keys()
+
+    def gather(self) -> None:
+        if not self.is_gathering:
+            self._deadline.start(GATHER_FOR)
 
     def stop_gathering(self) -> None:
         self._deadline.cancel()
 
+    def end_holds(self, state: State) -> None:
+        """After a boot or a change of the config, the admin expects the node as it is now."""
+        self._subject_to_holds.clear()
+        self._unheld.update(state.advert)
+
     def note(self, target: AnyTarget) -> bool:
         """Record that a target was read. Returns whether its values skip the holds."""
-        self._unread.discard(target.key)
+        self._inherited.discard(target.key)
         if target.key in self._subject_to_holds:
             return False
         self._subject_to_holds.add(target.key)

@@ -2,14 +2,15 @@
 
 import time
 from collections.abc import Callable
-from functools import partial
 from typing import Optional
 
 from nodeagent import outputs
 from nodeagent.advert.policy import until_next
 from nodeagent.advert.state import OutputState, State
 from nodeagent.daemon.events import ProcessWatch
-from nodeagent.model import CONFIRMED, UNCONFIRMED, WAITING
+from nodeagent.daemon.failed_jobs import FailedJobs
+from nodeagent.daemon.file_watch import FileWatch
+from nodeagent.model import CONFIRMED, UNCONFIRMED, UNUSED, WAITING
 from nodeagent.outputs import Destination
 from nodeagent.outputs.base import PUBLISH_TIMEOUT, Receipt
 from nodeagent.runtime.loop import Timer
@@ -20,119 +21,165 @@ from nodeagent.system.files import Places
 from nodeagent.text import log
 
 LONGEST_BACK_OFF = 30
+# A file that an output depends on is often changed in several steps.
+FILES_SETTLE_IN = 0.5
 
 
 class Publishing:
-    """A channel to each output that the config turns on."""
+    """A channel to each output that is on, and to each that is off and not yet withdrawn from."""
 
     def __init__(
         self,
         places: Places,
         supervisor: Supervisor,
         jitter: float,
+        failed_jobs: FailedJobs,
         on_news: Callable[[bool], object],  # is told whether a scheduler's daemon is a new one
     ) -> None:
-        self.places, self.supervisor = places, supervisor
-        self.jitter, self.on_news = jitter, on_news
+        self.places, self.supervisor, self.jitter = places, supervisor, jitter
+        self.failed_jobs, self.on_news = failed_jobs, on_news
+        self.files = FileWatch(supervisor, self._files_changed)
         self.interval = 0.0
         self._channels: dict[str, Channel] = {}
 
     @property
     def has_tried_all(self) -> bool:
-        return all(channel.receipt for channel in self._channels.values())
+        return all(each.receipt or each.destination.is_retired for each in self._channels.values())
 
-    def follow(self, config: Config, state: State) -> None:
-        """Withdraw from the outputs that the config drops, since nothing would keep them true."""
+    def is_behind_on_a_loss(self, state: State) -> bool:
+        """Whether every scheduler may still be told of something that has been lost."""
+        in_use = [channel for channel in self._channels.values() if channel.tells_a_scheduler]
+        return bool(in_use) and all(each.delivered_loss != state.last_loss for each in in_use)
+
+    def follow_config(self, config: Config) -> None:
         self.interval = config["agent"]["interval"]
-        for output, settings in outputs.retired(state, config):
-            if channel := self._channels.pop(output.name, None):
-                channel.close()
-            withdraw = partial(output.withdraw, settings, self.places)
-            report = partial(_report_retired, output.name)
-            self.supervisor.start(
-                Task(f"retire {output.name}", withdraw, PUBLISH_TIMEOUT, report, Receipt)
-            )
 
     def send(self, state: State) -> State:
         """Start whatever is behind. Returns the state with how each output stands."""
+        withdrawn = {key for key, channel in self._channels.items() if channel.has_withdrawn}
+        wanted = [each for each in outputs.destinations(state) if each.key not in withdrawn]
+        for key in self._channels.keys() - {each.key for each in wanted}:
+            self._channels.pop(key).close()
         standing: dict[str, OutputState] = {}
-        for destination in outputs.destinations(state.publishing):
-            name = destination.output.name
-            if name not in self._channels:
-                self._channels[name] = Channel(self, destination, state.updates_of(name))
-            self._channels[name].offer(destination, state._replace(outputs=dict(standing)))
-            standing[name] = self._channels[name].summary()
-        return state._replace(outputs=standing)
+        for destination in wanted:
+            if destination.key not in self._channels:
+                self._channels[destination.key] = Channel(self, destination, state)
+            channel = self._channels[destination.key]
+            channel.offer(destination, state._replace(outputs=dict(standing)))
+            standing[destination.title] = channel.summary()
+        return state._replace(outputs=standing, retired=outputs.still_retired(wanted))
 
-
-def _report_retired(name: str, outcome: Outcome[Receipt]) -> None:
-    log(f"{name}: no longer in the config, so withdrawn: {(outcome.answer or outcome).detail}")
+    def _files_changed(self, keys: set[str]) -> None:
+        for key in keys & self._channels.keys():
+            self._channels[key].look_soon()
 
 
 class Channel:
-    """The publications to one output, of which one runs at a time."""
+    """The publications to one destination, of which one runs at a time."""
 
-    def __init__(self, owner: Publishing, destination: Destination, updates: int) -> None:
-        self.owner, self.destination, self.updates = owner, destination, updates
-        self.name = destination.output.name
+    def __init__(self, owner: Publishing, destination: Destination, state: State) -> None:
+        self.owner, self.destination, self.loop = owner, destination, owner.supervisor.loop
         self.receipt: Optional[Receipt] = None
-        self._state = State()
-        self._content = ""
+        self.delivered_loss = 0.0  # the State.last_loss that has reached the output
+        self._totals = state.outputs.get(destination.title)
+        self._state = self._sending = State()
+        self._content: Optional[str] = None
         self._is_busy = False
         self._is_outdated = False  # the publication under way has to be followed by another
         self._is_behind = True  # the receipt is for an older content
         self._failures = 0
-        self._next_look = Timer(owner.supervisor.loop, self._start)
-        self._daemon = ProcessWatch(owner.supervisor.loop, self._start)
+        self._next_look = Timer(self.loop, self._start)
+        self._files_settled = Timer(self.loop, self._start)
+        self._daemons: dict[int, ProcessWatch] = {}
+
+    @property
+    def has_withdrawn(self) -> bool:
+        receipt = self.receipt
+        return self.destination.is_retired and bool(receipt and receipt.status != UNCONFIRMED)
+
+    @property
+    def tells_a_scheduler(self) -> bool:
+        is_unused = self.receipt and self.receipt.status == UNUSED
+        is_on = self.destination.output.is_scheduler and not self.destination.is_retired
+        return is_on and not is_unused
 
     def offer(self, destination: Destination, state: State) -> None:
         self.destination, self._state = destination, state
-        content = repr(destination.output.content(state))  # as text, so that True differs from 1
+        # As text, so that True differs from 1.
+        content = "" if destination.is_retired else repr(destination.output.content(state))
         if content != self._content:
             self._content, self._is_behind = content, True
             self._start()
 
+    def look_soon(self) -> None:
+        self._files_settled.start(FILES_SETTLE_IN)
+
     def close(self) -> None:
-        self.owner.supervisor.cancel(self.name)
+        self.owner.supervisor.cancel(self.destination.key)
         self._next_look.cancel()
-        self._daemon.follow(0)
+        self._files_settled.cancel()
+        self._watch(Receipt(UNUSED, ""))
 
     def summary(self) -> OutputState:
-        receipt = self.receipt
-        if not receipt or (receipt.status == CONFIRMED and self._is_behind):
-            receipt = Receipt(WAITING, "a change is on its way")
-        return receipt.summary(self.updates)
+        receipt = self.receipt or Receipt(CONFIRMED, "")
+        if receipt.status == CONFIRMED and self._is_behind:
+            receipt = receipt._replace(status=WAITING, detail="a change is on its way")
+        return receipt._replace(reconfigs=0, updates=0).summary(self._totals)
 
     def _start(self) -> None:
         self._is_outdated = self._is_busy
         if not self._is_busy:
-            self._is_busy = True
+            self._is_busy, self._sending = True, self._state
             self._next_look.cancel()
-            task = Task(self.name, self._publish, PUBLISH_TIMEOUT, self._finish, Receipt)
+            self.destination.output.prepare()
+            task = Task(self.destination.key, self._send, PUBLISH_TIMEOUT, self._finish, Receipt)
             self.owner.supervisor.start(task)
 
-    def _publish(self) -> Receipt:
-        output, settings = self.destination.output, self.destination.settings
-        return output.publish(settings, self.owner.places, self._state, self.receipt)
+    def _send(self) -> Receipt:
+        return self.destination.send(self.owner.places, self._sending, self.receipt)
 
     def _finish(self, outcome: Outcome[Receipt]) -> None:
         last = self.receipt or Receipt(CONFIRMED, "")
-        new = outcome.answer or Receipt(UNCONFIRMED, outcome.detail)
-        was_behind = self._is_behind
+        new = outcome.answer or last._replace(
+            status=UNCONFIRMED, detail=outcome.detail, reconfigs=0, updates=0, has_arrived=False
+        )
+        was_behind, before = self._is_behind, self.summary()
         self.receipt, self._is_busy, self._is_behind = new, False, self._is_outdated
-        self.updates += new.updates
-        is_different = (new.status, new.detail) != (last.status, last.detail)
-        if is_different and (new.status, last.status) != (CONFIRMED, CONFIRMED):
-            log(f"{self.name}: {new.detail}")
+        self._totals = new.summary(self._totals)
+        if new.status != UNCONFIRMED or new.has_arrived:
+            self.delivered_loss = self._sending.last_loss
+        self._log(last, new)
 
         self._failures = self._failures + 1 if new.status == UNCONFIRMED else 0
         self._next_look.start(self._pause_after(new))
-        self._daemon.follow(new.watch)
+        self._watch(new)
         if self._is_outdated:
             self._start()
-        is_new_daemon = bool(new.watch) and new.watch != last.watch
-        if was_behind or new.updates or is_different or is_new_daemon:
+        is_new_daemon = not set(new.daemons) <= set(last.daemons)
+        if was_behind or is_new_daemon or self.summary() != before:
             self.owner.on_news(is_new_daemon)
+
+    def _log(self, last: Receipt, new: Receipt) -> None:
+        lines = [
+            line for line in (*new.warnings, *new.notes) if line not in last.warnings + last.notes
+        ]
+        is_different = (new.status, new.detail) != (last.status, last.detail)
+        if self.has_withdrawn:
+            lines.insert(0, "it is no longer in the config, and its claims are withdrawn")
+        elif is_different and (new.status, last.status) != (CONFIRMED, CONFIRMED):
+            lines.insert(0, new.detail)
+        for line in lines:
+            log(f"{self.destination.title}: {line}")
+
+    def _watch(self, receipt: Receipt) -> None:
+        """Look again when one of the things changes that the receipt rests on."""
+        for pid in self._daemons.keys() - set(receipt.daemons):
+            self._daemons.pop(pid).follow(0)
+        for pid in set(receipt.daemons) - self._daemons.keys():
+            self._daemons[pid] = ProcessWatch(self.loop, self._start)
+            self._daemons[pid].follow(pid)
+        self.owner.files.follow(self.destination.key, receipt.paths)
+        self.owner.failed_jobs.follow(self.destination.output, receipt.job_logs)
 
     def _pause_after(self, receipt: Receipt) -> float:
         jitter = self.owner.jitter

@@ -1,52 +1,63 @@
-"""When each target is read again."""
+"""When each target is read again: at its interval, and at once when an event outdates it."""
 
 import time
 
 from nodeagent.advert.policy import until_next
-from nodeagent.daemon.events import MountWatch, ProcessWatch
+from nodeagent.daemon.events import LinkWatch, MountWatch, ProcessWatch
+from nodeagent.daemon.file_watch import FileWatch
+from nodeagent.daemon.pacing import Budget, Rereader
 from nodeagent.model import OK, Reading
 from nodeagent.probes.base import AnyTarget, Event
-from nodeagent.runtime.loop import Loop, Timer
+from nodeagent.runtime.loop import Timer
 from nodeagent.survey import Survey
 from nodeagent.system.mounts import lies_on
 
-RETRY_UNSURE_AFTER = 10
+# A probe that could not tell may have run the node out of memory, so its retries back off.
+FIRST_RETRY, LONGEST_RETRY = 10, 1800
 # A process that has exited is often back soon, so it is looked for after these pauses.
 LOOK_AGAIN_AFTER = (1, 2, 3, 3, 5, 10, 20, 40)
+# An RDMA port's state follows its network link's by a moment.
+LINK_SETTLES_IN = 1
 
 
 class Plan:
     """What will cause the next reading of one target."""
 
     def __init__(self, schedule: "Schedule", key: str) -> None:
-        self.schedule, self.key = schedule, key
         self.due = Timer(schedule.loop, lambda: schedule.survey.request(key))
-        self.process = ProcessWatch(schedule.loop, self._process_exited)
+        self.process = ProcessWatch(schedule.loop, lambda: schedule.process_exited(key))
         self.early_looks: list[int] = []
-
-    def _process_exited(self) -> None:
-        self.early_looks = list(LOOK_AGAIN_AFTER)
-        self.schedule.survey.request(self.key, outdated=True)
+        self.retry = 0.0  # the last pause after a reading that could not tell
 
 
 class Schedule:
-    """Asks the survey for readings, by the clock and on events."""
+    """Asks the survey for readings."""
 
-    survey: Survey
-
-    def __init__(self, loop: Loop, jitter: float) -> None:
-        self.loop, self.jitter = loop, jitter
+    def __init__(self, survey: Survey, jitter: float) -> None:
+        self.survey, self.loop, self.jitter = survey, survey.supervisor.loop, jitter
         self._plans: dict[str, Plan] = {}
-        MountWatch(loop, self._mounts_changed)
+        self._for_paths = Rereader(survey, Budget(share=0.005, burst=1))
+        self._for_others = Rereader(survey, Budget(share=0.001, burst=0.2))
+        self._files = FileWatch(survey.supervisor, self._for_paths.request)
+        self._link_settled = Timer(self.loop, lambda: self.happened("link change"))
+        MountWatch(self.loop, self._mounts_changed)
+        LinkWatch(self.loop, self._link_changed)
 
-    def follow(self, survey: Survey) -> None:
-        self.survey = survey
-        survey.request_all()
+    def follow_config(self) -> None:
+        self._files.user = self.survey.config["loaded"]["user"]
+        dropped = self._plans.keys() - self.survey.targets.keys()
+        self._files.drop(dropped)
+        for plan in map(self._plans.pop, dropped):
+            plan.due.cancel()
+            plan.process.follow(0)
+        self.survey.request_all()
 
     def plan(self, target: AnyTarget, reading: Reading) -> None:
         plan = self._plans.get(target.key) or Plan(self, target.key)
         self._plans[target.key] = plan
         plan.process.follow(reading.watch)
+        if not reading.has_hung:  # else the child that sets the watches would hang as well
+            self._files.follow(target.key, reading.paths, must_exist=reading.status == OK)
         if reading.status == OK:
             plan.early_looks = []
             if target.probe.is_read_once:
@@ -54,17 +65,38 @@ class Schedule:
         interval = target.probe.interval(target, self.survey.config["agent"])
         wait = until_next(interval, time.monotonic(), self.jitter)
         if reading.unsure:
-            wait = min(wait, RETRY_UNSURE_AFTER)
+            wait = min(2 * plan.retry, LONGEST_RETRY) or min(interval, FIRST_RETRY)
         elif plan.early_looks:
             wait = min(wait, plan.early_looks.pop(0))
+        plan.retry = wait if reading.unsure else 0
         plan.due.start(wait)
 
     def happened(self, event: Event) -> None:
-        for key, target in self.survey.targets.items():
-            if event in target.probe.events:
-                self.survey.request(key, outdated=True)
+        targets = self.survey.targets.values()
+        self._for_others.request(target.key for target in targets if event in target.probe.events)
+
+    def process_exited(self, key: str) -> None:
+        """If it served a mount, all that lies on the mount has gone with it."""
+        if target := self.survey.targets.get(key):
+            self._plans[key].early_looks = list(LOOK_AGAIN_AFTER)
+            self.survey.request(key, outdated=True)
+            self._reread_below(set(target.probe.paths(target)), but=key)
+
+    def _link_changed(self) -> None:
+        if not self._link_settled.is_set:
+            self._link_settled.start(LINK_SETTLES_IN)
+        self.happened("link change")
 
     def _mounts_changed(self, points: set[str]) -> None:
-        for key, target in self.survey.targets.items():
-            if any(lies_on(path, point) for path in target.probe.paths(target) for point in points):
-                self.survey.request(key, outdated=True)
+        if self._reread_below(points):
+            self.survey.forget_mounts()
+
+    def _reread_below(self, points: set[str], but: str = "") -> bool:
+        keys = self._files.passing_through(points) | {
+            key
+            for key, target in self.survey.targets.items()
+            if any(lies_on(path, point) for path in target.probe.paths(target) for point in points)
+        }
+        self._files.drop(keys)  # their watches are on what was mounted there before
+        self._for_paths.request(keys - {but})
+        return bool(keys)

@@ -7,7 +7,7 @@ from typing import Optional
 from nodeagent.advert.state import State, encode
 from nodeagent.daemon import metrics_server
 from nodeagent.outputs import prometheus
-from nodeagent.runtime.loop import Timer
+from nodeagent.runtime.loop import Callback, Timer
 from nodeagent.runtime.supervisor import Supervisor
 from nodeagent.runtime.task import Outcome, Task
 from nodeagent.settings import Config, User
@@ -15,33 +15,35 @@ from nodeagent.system import files
 from nodeagent.text import log
 
 RESTART_SERVER_AFTER = 5
+SERVER_SETTLES_IN = 2  # one that has not ended by then has its port
 MAX_STATE_BYTES = 32 << 20  # only the pages in use take memory
 
 
 class StateStore:
     """Writes each new state, and keeps the metrics server running."""
 
-    def __init__(self, path: str, supervisor: Supervisor) -> None:
-        self.path, self.supervisor = path, supervisor
+    def __init__(self, path: str, supervisor: Supervisor, on_complaint: Callback = int) -> None:
+        self.path, self.supervisor, self.on_complaint = path, supervisor, on_complaint
         # The server reads this and not the file, so that metrics stay true when /run is full.
         self._memory = mmap.mmap(-1, MAX_STATE_BYTES)
         self._serving: tuple[str, Optional[User]] = ("", None)
         self._restart = Timer(supervisor.loop, self._start_server)
-        self._complaints: dict[str, str] = {}
+        self._settled = Timer(supervisor.loop, lambda: self.complain("metrics", ""))
+        self.complaints: dict[str, str] = {}  # by subject, for `status`
 
     def post(self, state: State) -> None:
         data = encode(state)
         if len(data) <= MAX_STATE_BYTES:
             self._memory[: len(data)] = data
-            self._complain("scrapes", "")
+            self.complain("scrapes", "")
         else:
             self._memory[0] = 0  # the server then answers 503, and not with an old state
-            self._complain("scrapes", f"refused: the state is over {MAX_STATE_BYTES >> 20} MiB")
+            self.complain("scrapes", f"refused: the state is over {MAX_STATE_BYTES >> 20} MiB")
         try:
             files.write(self.path, data)
-            self._complain("state", "")
+            self.complain("state", "")
         except OSError as error:
-            self._complain("state", f"cannot write {self.path}: {error.strerror}")
+            self.complain("state", f"cannot write {self.path}: {error.strerror}")
 
     def serve(self, config: Config) -> None:
         wanted = prometheus.OUTPUT.table(config)["listen"], config["loaded"]["user"]
@@ -52,15 +54,22 @@ class StateStore:
     def _start_server(self) -> None:
         self.supervisor.cancel("metrics")
         self._restart.cancel()
+        self._settled.start(SERVER_SETTLES_IN)
         if self._serving[0]:
             serve = partial(metrics_server.serve, *self._serving, self._memory)
             self.supervisor.start(Task("metrics", serve, 0, self._server_ended))
 
     def _server_ended(self, outcome: Outcome[None]) -> None:
-        self._complain("metrics", outcome.detail)
+        self._settled.cancel()
+        self.complain("metrics", outcome.detail)
         self._restart.start(RESTART_SERVER_AFTER)
 
-    def _complain(self, subject: str, complaint: str) -> None:
-        if complaint and self._complaints.get(subject) != complaint:
+    def complain(self, subject: str, complaint: str) -> None:
+        """An empty complaint ends the last one on that subject."""
+        if complaint == self.complaints.get(subject, ""):
+            return
+        self.complaints.pop(subject, None)
+        if complaint:
+            self.complaints[subject] = complaint
             log(f"{subject}: {complaint}")
-        self._complaints[subject] = complaint
+        self.supervisor.loop.after(0, self.on_complaint)

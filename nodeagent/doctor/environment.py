@@ -18,7 +18,7 @@ MPI_MODULES = ("mpi", "openmpi", "mpich", "mvapich2", "impi", "intel-mpi", "Open
 
 
 def login_only_programs(patient: Patient) -> Iterator[Finding]:
-    host, has_condor = patient.host, tools.is_installed()
+    host, has_condor = patient.host, tools.Installation().is_installed
     drop_root(patient.config["loaded"]["user"])
     answer = programs.run(LOGIN_SHELL, {"HOME": "/"}, timeout=20).out.split("\0")
     path, module_path = (
@@ -39,9 +39,8 @@ def login_only_programs(patient: Patient) -> Iterator[Finding]:
         advertised = patient.advert.get(f"{name}_PATH")
         found = next(filter(host.is_program, (f"{folder}/{command}" for folder in path)), None)
         wanted = MPI_MODULES if command == "mpirun" else (command,)
-        module = next(
-            filter(None, (modules.find(host, module_path, each) for each in wanted)), None
-        )
+        candidates = (modules.find(host, module_path, each) for each in wanted)
+        module = next((each.name for each in candidates if each), None)
         if found:
             text = f"a login shell finds {found}; a job does not"
             fix = (

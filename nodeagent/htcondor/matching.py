@@ -3,9 +3,10 @@
 import re
 from typing import Literal, TypedDict
 
-from nodeagent.htcondor import clauses, tools
+from nodeagent.htcondor import clauses
+from nodeagent.htcondor.startd import main_startd
+from nodeagent.htcondor.tools import Installation
 from nodeagent.model import BadInput
-from nodeagent.system.programs import run_tool
 
 Ad = dict[str, str]  # attribute names, and their expressions as text
 
@@ -35,7 +36,7 @@ def parse_ads(long_form: str) -> list[Ad]:
     return [dict(block) for block in blocks if block]
 
 
-def job_from_submit(text: str, folder: str) -> Ad:
+def job_from_submit(condor: Installation, text: str, folder: str) -> Ad:
     with open(f"{folder}/job.sub", "w", encoding="utf-8") as file:
         file.write(text)
     # Only the requirements matter, so the job's files need not be at hand.
@@ -46,15 +47,15 @@ def job_from_submit(text: str, folder: str) -> Ad:
         "-append",
         f"initialdir={folder}",
     )
-    result = run_tool("condor_submit", *options, "-dry-run", "-", f"{folder}/job.sub", timeout=40)
+    result = condor.run("condor_submit", *options, "-dry-run", "-", f"{folder}/job.sub", timeout=40)
     ads = parse_ads(result.out)
     if result.code or not ads:
         raise BadInput(f"condor_submit makes no job of it: {result.complaint()}")
     return ads[0]
 
 
-def job_from_expression(expression: str) -> Ad:
-    if not tools.parses(expression):
+def job_from_expression(condor: Installation, expression: str) -> Ad:
+    if condor.rejects(expression):
         raise BadInput(f"HTCondor cannot parse {expression}")
     return {"Requirements": expression}
 
@@ -69,14 +70,16 @@ def requirements(ad: Ad, name: str = "Requirements", depth: int = 3) -> list[str
     return found
 
 
-def evaluate(job: Ad, slot: Ad, questions: list[tuple[Side, str]], folder: str) -> list[str]:
+def evaluate(
+    condor: Installation, job: Ad, slot: Ad, questions: list[tuple[Side, str]], folder: str
+) -> list[str]:
     """Each question is an expression, and the side in whose ad it is to stand."""
     for side, ad in (("job", job), ("node", slot)):
         asked = {f"Question{at}": text for at, (s, text) in enumerate(questions) if s == side}
         with open(f"{folder}/{side}", "w", encoding="utf-8") as file:
             file.writelines(f"{name} = {text}\n" for name, text in {**ad, **asked}.items())
         # classad_eval reads the bracketed form only.
-        converted = run_tool("condor_status", "-ads", f"{folder}/{side}", "-long:new")
+        converted = condor.run("condor_status", "-ads", f"{folder}/{side}", "-long:new")
         text = converted.output(f"HTCondor cannot read the {side}'s ad").strip().strip("{}")
         with open(f"{folder}/{side}", "w", encoding="utf-8") as file:
             file.write(text)
@@ -84,18 +87,18 @@ def evaluate(job: Ad, slot: Ad, questions: list[tuple[Side, str]], folder: str) 
         f"{'MY' if s == 'job' else 'TARGET'}.Question{at}" for at, (s, _) in enumerate(questions)
     ]
     ads = ("-my-file", f"{folder}/job", "-target-file", f"{folder}/node")
-    answers = run_tool("classad_eval", *ads, "-quiet", *names).output("classad_eval failed")
+    answers = condor.run("classad_eval", *ads, "-quiet", *names).output("classad_eval failed")
     return answers.strip().split("\n")[-len(names) :]
 
 
-def judge(job: Ad, slot: Ad, is_whole_job: bool, folder: str) -> list[Clause]:
+def judge(condor: Installation, job: Ad, slot: Ad, is_whole_job: bool, folder: str) -> list[Clause]:
     parts: list[tuple[Side, str]] = [("job", text) for text in requirements(job)]
     parts += [("node", text) for text in requirements(slot)] if is_whole_job else []
     named = [(side, name) for side, text in parts for name in clauses.references(text)]
     # As in a match, a number other than 0 counts as true.
     tests = [(side, f"({text}) ? true : false") for side, text in parts]
     questions = list(dict.fromkeys(tests + named))
-    answers = dict(zip(questions, evaluate(job, slot, questions, folder)))
+    answers = dict(zip(questions, evaluate(condor, job, slot, questions, folder)))
     return [
         Clause(
             side=side,
@@ -109,11 +112,12 @@ def judge(job: Ad, slot: Ad, is_whole_job: bool, folder: str) -> list[Clause]:
 
 def best_slot(job: Ad, is_whole_job: bool, folder: str) -> Verdict:
     """The verdict of the slot that comes closest, of one slot of each type."""
-    slots = parse_ads(tools.slots(tools.running_startd(), "-long"))
+    startd = main_startd()
+    slots = parse_ads(startd.slots("-long"))
     if not slots:
         raise BadInput("the startd has no slot")
     kinds = {slot.get("SlotTypeID"): slot for slot in reversed(slots)}
-    verdicts = [(judge(job, slot, is_whole_job, folder), slot) for slot in kinds.values()]
+    verdicts = [(judge(startd, job, slot, is_whole_job, folder), slot) for slot in kinds.values()]
     found, slot = min(verdicts, key=lambda v: sum(clause["result"] != "true" for clause in v[0]))
     return {
         "slot": slot.get("Name", "").strip('"'),

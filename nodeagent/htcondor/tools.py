@@ -1,72 +1,98 @@
 """HTCondor's own tools. Only children call these: a frozen startd never answers."""
 
-import json
+import os
 import re
-from typing import Any
+from collections.abc import Iterable, Mapping
+from typing import NamedTuple
 
 from nodeagent.model import Problem
-from nodeagent.system.host import Host
-from nodeagent.system.programs import find_tool, run_tool
+from nodeagent.system import programs
+from nodeagent.system.programs import Result, find_tool
 
-NOT_DYNAMIC = ("-constraint", 'SlotType =!= "Dynamic"')
-
-
-def is_installed() -> bool:
-    return bool(find_tool("condor_config_val"))
-
-
-def macros(*names: str) -> dict[str, tuple[str, str]]:
-    """Each macro's value and file, as the startd would read the config now."""
-    result = run_tool("condor_config_val", "-subsystem", "startd", "-verbose", "LOG", *names)
-    found = re.findall(r"(?m)^(?:\S+\.)?(\w+) = ?(.*)\n # at: (.*?)(?:, line \d+.*)?$", result.out)
-    if not found:
-        raise Problem(f"HTCondor's config is broken: {result.complaint()}")
-    known = {name.upper(): (value, file) for name, value, file in found}
-    return {name: known.get(name.upper(), ("", "")) for name in names}
+# With this in their environment the tools read no config file, and so work past a broken one.
+NO_FILES = {"CONDOR_CONFIG": "ONLY_ENV"}
+MACRO = re.compile(
+    r"^([\w.]+) (?:= ?(.*)|@=(\w+)\n((?:.*\n)*?)@\3)\n # at: (.*?)(?:, line \d+.*)?$"
+    r"(?:\n # expanded: (.*))?",
+    re.MULTILINE,
+)
 
 
-def address_in(address_file: str) -> str:
-    return Host().text(address_file).partition("\n")[0]
+class Macro(NamedTuple):
+    """One setting in HTCondor's config."""
+
+    text: str  # in a dump, as it is written; when asked for by name, expanded
+    file: str  # or <Default>, <Detected> and the like
+    expanded: str = ""
+
+    @property
+    def is_from_a_file(self) -> bool:
+        return not self.file.startswith("<")
 
 
-def running_startd() -> str:
-    """The address to reach this node's startd at. The collector is never asked."""
-    if not is_installed():
-        raise Problem("HTCondor is not installed")
-    address = address_in(macros("STARTD_ADDRESS_FILE")["STARTD_ADDRESS_FILE"][0])
-    if not address:
-        raise Problem("the startd is not running")
-    return address
+Macros = dict[str, Macro]  # by upper-case name
+UNDEFINED = Macro("", "")
 
 
-def loaded_macro(address: str, name: str) -> str:
-    result = run_tool("condor_config_val", "-address", address, "-startd", name)
-    if "Not defined" in result.out + result.err:
-        return ""
-    return result.output("the startd does not answer").strip()
+def parse_macros(verbose_output: str) -> Macros:
+    return {
+        name.upper(): Macro((line or lines).strip(), file, (expanded or line).strip())
+        for name, line, _, lines, file, expanded in MACRO.findall(verbose_output)
+    }
 
 
-def slots(address: str, *options: str) -> str:
-    result = run_tool("condor_status", "-direct", address, *NOT_DYNAMIC, *options)
-    return result.output("the startd does not answer")
+class Installation:
+    """One set of HTCondor's tools and config files. By default, those that a shell would find."""
 
+    def __init__(
+        self, folders: Iterable[str] = (), env: Mapping[str, str] = {}, local_name: str = ""
+    ) -> None:
+        self.folders, self.env, self.local_name = list(folders), dict(env), local_name
 
-def slot_ad(address: str) -> dict[str, Any]:
-    """One slot's attributes, by upper-case name."""
-    ads = json.loads(slots(address, "-json", "-limit", "1").strip() or "[]", strict=False)
-    if not ads:
-        raise Problem("the startd has no slot yet")
-    return {name.upper(): value for name, value in ads[0].items()}
+    @property
+    def is_installed(self) -> bool:
+        return bool(find_tool("condor_config_val", self.folders))
 
+    def run(
+        self,
+        tool: str,
+        *args: str,
+        stdin: str = "",
+        timeout: float = 15,
+        env: Mapping[str, str] = {},
+    ) -> Result:
+        env = {**self.env, **env}
+        return programs.run_tool(
+            tool, *args, timeout=timeout, folders=self.folders, stdin=stdin, env=env
+        )
 
-def reconfig() -> None:
-    run_tool("condor_reconfig", "-startd").output("condor_reconfig failed")
+    def dump(self, env: Mapping[str, str] = {}) -> Macros:
+        """Every macro, as the startd would read the config files now."""
+        return self._config_val("-dump", env=env)
 
+    def macros(self, *names: str) -> Macros:
+        """These macros, expanded. One that is not defined has no text and no file."""
+        found = self._config_val("LOG", *names)
+        plain = {name.rpartition(".")[2]: macro for name, macro in found.items()}
+        return {name: plain.get(name.upper(), UNDEFINED) for name in names}
 
-def parses(*expressions: str) -> bool:
-    # The leading space keeps an expression from being taken for an option.
-    columns = (f" {expression}" for expression in expressions)
-    result = run_tool(
-        "condor_status", "-ads", "/dev/null", "-af", *columns, CONDOR_CONFIG="ONLY_ENV"
-    )
-    return result.code == 0
+    def _config_val(self, *args: str, env: Mapping[str, str] = {}) -> Macros:
+        local = ("-local-name", self.local_name) if self.local_name else ()
+        options = ("-subsystem", "startd", *local, "-verbose")
+        result = self.run("condor_config_val", *options, *args, env=env)
+        if found := parse_macros(result.out):
+            return found
+        raise Problem(f"cannot read HTCondor's config: {result.complaint()}")
+
+    def check_syntax(self, file: str, macro: str) -> None:
+        """Raises unless the file, which defines this macro, parses as config by itself."""
+        result = self.run("condor_config_val", macro, env={"CONDOR_CONFIG": file})
+        if result.code != programs.NOT_INSTALLED:  # as for a moment in an upgrade
+            result.output("HTCondor cannot parse the new fragment")
+
+    def rejects(self, *expressions: str) -> bool:
+        """Whether HTCondor finds a syntax error. False if there is no tool to ask."""
+        # The leading space keeps an expression from being taken for an option.
+        columns = (f" {expression}" for expression in expressions)
+        result = self.run("condor_status", "-ads", os.devnull, "-af", *columns, env=NO_FILES)
+        return result.code not in (0, programs.NOT_INSTALLED)

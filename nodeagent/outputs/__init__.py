@@ -1,11 +1,12 @@
 """Where the advert goes, a module for each destination."""
 
 from importlib import import_module
-from typing import NamedTuple
+from typing import NamedTuple, Optional
 
-from nodeagent.advert.state import State
-from nodeagent.outputs.base import AnyOutput
+from nodeagent.advert.state import Retired, State
+from nodeagent.outputs.base import AnyOutput, Receipt
 from nodeagent.settings import Config, Table
+from nodeagent.system.files import Places
 
 # Each of these modules has an OUTPUT.
 MODULES = (
@@ -21,32 +22,61 @@ OUTPUTS: tuple[AnyOutput, ...] = tuple(
 
 
 class Destination(NamedTuple):
-    """An output that is published to, with its settings."""
+    """An output with its settings: one to publish to or, if it is retired, to withdraw from."""
 
     output: AnyOutput
     settings: Table
+    is_retired: bool = False
 
     @property
-    def address(self) -> tuple[str, str]:
+    def title(self) -> str:
+        return f"{self.output.name} (withdrawing)" if self.is_retired else self.output.name
+
+    @property
+    def place(self) -> tuple[str, str]:
         return self.output.name, self.output.destination(self.settings)
 
+    @property
+    def key(self) -> str:
+        return f"{self.title} to {self.output.destination(self.settings)}"
 
-def publishing(config: Config) -> dict[str, Table]:
-    """The settings of the outputs that the config turns on, as the state keeps them."""
-    tables = ((output, output.table(config)) for output in OUTPUTS)
-    return {output.name: table for output, table in tables if output.destination(table)}
-
-
-def destinations(tables: dict[str, Table]) -> list[Destination]:
-    """Schedulers come first, since the other outputs show how they stand."""
-    ordered = sorted(OUTPUTS, key=lambda output: not output.is_scheduler)
-    return [Destination(o, o.restored(tables[o.name])) for o in ordered if o.name in tables]
+    def send(self, places: Places, state: State, last: Optional[Receipt]) -> Receipt:
+        """In a child."""
+        if self.is_retired:
+            return self.output.withdraw(self.settings, places)
+        return self.output.publish(self.settings, places, state, last)
 
 
-def retired(state: State, config: Config) -> list[Destination]:
-    """Those that the state was published to, and that the config no longer names."""
-    current = [each.address for each in destinations(publishing(config))]
-    return [each for each in destinations(state.publishing) if each.address not in current]
+def destinations(state: State) -> list[Destination]:
+    """The retired ones first, and last those that show how the schedulers stand."""
+    found = [
+        Destination(output, output.restored(each["settings"]), is_retired=True)
+        for each in state.retired
+        for output in OUTPUTS
+        if output.name == each["output"]
+    ]
+    for output in sorted(OUTPUTS, key=lambda output: not output.is_scheduler):
+        if output.name in state.publishing:
+            found.append(Destination(output, output.restored(state.publishing[output.name])))
+    return found
+
+
+def still_retired(remaining: list[Destination]) -> list[Retired]:
+    return [Retired(output=d.output.name, settings=d.settings) for d in remaining if d.is_retired]
+
+
+def with_destinations(state: State, config: Optional[Config]) -> State:
+    """The state for the outputs that the config turns on. Any other that it had is retired."""
+    tables = [(output, output.table(config)) for output in OUTPUTS] if config else []
+    current = [Destination(output, table) for output, table in tables if output.destination(table)]
+    kept = {each.place for each in current}
+    dropped = {
+        d.place: d._replace(is_retired=True) for d in destinations(state) if d.place not in kept
+    }
+    return state._replace(
+        publishing={each.output.name: each.settings for each in current},
+        retired=still_retired(list(dropped.values())),
+    )
 
 
 def min_gap(config: Config) -> float:

@@ -5,7 +5,7 @@ from typing import Generic, NamedTuple, Optional, TypeVar, cast
 
 from nodeagent.advert.state import OutputState, State
 from nodeagent.model import Attribute, Standing, Values
-from nodeagent.settings import Config, Setting, Table, boolean, defaults_of, table_in
+from nodeagent.settings import Config, Setting, Table, User, boolean, defaults_of, table_in
 from nodeagent.system.files import Places
 
 PUBLISH_TIMEOUT = 90
@@ -18,12 +18,25 @@ class Receipt(NamedTuple):
     status: Standing
     detail: str
     again: float = 0  # seconds until the next look if the advert stays; 0 for [agent] interval
-    updates: int = 0  # reconfigs and the like that this publication caused
-    watch: int = 0  # a process whose exit outdates this receipt
+    reconfigs: int = 0  # and the like, which this publication caused
+    updates: int = 0  # changes that it sent with no reconfig
+    has_arrived: bool = False  # though it has failed, every loss is with the scheduler
+    warnings: list[str] = []
+    notes: list[str] = []  # worth knowing, and nothing to mend
+    daemons: list[int] = []  # the scheduler's processes; the exit of one outdates this receipt
+    paths: list[str] = []  # files whose change does so too
+    job_logs: list[str] = []  # for `await_failed_job`
     memo: object = None  # for the next publication
 
-    def summary(self, updates_since_boot: int) -> OutputState:
-        return {"status": self.status, "detail": self.detail, "updates": updates_since_boot}
+    def summary(self, earlier: Optional[OutputState]) -> OutputState:
+        return {
+            "status": self.status,
+            "detail": self.detail,
+            "updates": self.reconfigs + (earlier["updates"] if earlier else 0),
+            "light_updates": self.updates + (earlier["light_updates"] if earlier else 0),
+            "warnings": self.warnings,
+            "notes": self.notes,
+        }
 
 
 class Offer(NamedTuple):
@@ -50,7 +63,10 @@ class Output(Generic[Settings]):
 
     def content(self, state: State) -> object:
         """The part of the state that it shows. It is published whenever this changes."""
-        return state.advert, state.config_digest
+        return state.advert, state.config_digest, state.last_loss
+
+    def prepare(self) -> None:
+        """Import what `publish` needs, so that each of the daemon's children need not."""
 
     def publish(
         self, settings: Settings, places: Places, state: State, last: Optional[Receipt]
@@ -60,6 +76,10 @@ class Output(Generic[Settings]):
 
     def withdraw(self, settings: Settings, places: Places) -> Receipt:
         return self.publish(settings, places, State(), None)
+
+    def await_failed_job(self, job_log: str, user: Optional[User]) -> None:
+        """Runs in a child, as root. Returns when a job has failed soon after its start."""
+        raise NotImplementedError
 
     def min_gap(self, settings: Settings) -> float:
         """The least time that it wants between changes that can wait."""

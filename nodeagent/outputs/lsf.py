@@ -1,6 +1,5 @@
 """The advert as LSF external load indices, which are numbers."""
 
-import math
 import os
 import time
 from collections.abc import Callable, Collection
@@ -78,7 +77,7 @@ def indices(advert: Values, declared: dict[str, Attribute]) -> dict[str, tuple[s
             numbers[f"OS_{system}"] = int(version) if is_this else 0
     numbers.update((name, 0) for name, attribute in declared.items() if attribute.type in NUMERIC)
     for name, value in advert.items():
-        if isinstance(value, (int, float)) and math.isfinite(value):
+        if isinstance(value, (int, float)):
             numbers[name] = value + 0
     return dict(sorted((index_name(name), (name, number)) for name, number in numbers.items()))
 

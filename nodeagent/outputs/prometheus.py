@@ -34,8 +34,9 @@ METRICS = (
     RECONFIGS := Metric(
         "reconfigs_total", ("scheduler",), "Reconfigs and node updates that the agent caused."
     ),
+    UPDATES := Metric("updates_total", ("scheduler",), "Changes that were sent with no reconfig."),
     CONFIG_OK := Metric(
-        "config_ok", (), "0 if the last reload failed and the old config is in force."
+        "config_ok", (), "0 while the files are bad and the last good config is in force."
     ),
     HEARTBEAT := Metric(
         "heartbeat_timestamp_seconds", (), "When the agent last vouched for the advert."
@@ -65,10 +66,13 @@ def samples(state: State) -> Iterator[Sample]:
         if output["status"] != UNUSED:
             yield CONFIRMATION.sample(output["status"] == CONFIRMED, name)
         yield RECONFIGS.sample(output["updates"], name)
+        yield UPDATES.sample(output["light_updates"], name)
 
 
 def schedulers(state: State) -> dict[str, OutputState]:
-    return {name: each for name, each in state.outputs.items() if name != Textfile.name}
+    return {
+        name: each for name, each in state.outputs.items() if not name.startswith(Textfile.name)
+    }
 
 
 def render(state: State) -> bytes:

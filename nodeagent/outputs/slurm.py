@@ -40,11 +40,12 @@ class Settings(TypedDict):
     ]
 
 
-class Record(TypedDict):
+class Record(TypedDict, total=False):
     """slurm.json, which tells the agent's features from the admin's."""
 
     format: int
     added: list[str]
+    node: str  # that they were added to; 0.1.0 did not record it
 
 
 class Slurm(Output[Settings]):
@@ -65,7 +66,8 @@ class Slurm(Output[Settings]):
             return Receipt(UNUSED, "this is not the node's own agent, so Slurm is told nothing")
         node, again = own_node(settings["node"]), settings["interval"]
         try:
-            updates = update(node, f"{places.kept}/slurm.json", features(state.advert))
+            record = f"{places.kept}/slurm.json"
+            updates = leave_other_node(node, record) + update(node, record, features(state.advert))
         except (Problem, OSError) as error:
             return Receipt(UNCONFIRMED, str(error), again)
         return Receipt(CONFIRMED, f"slurmctld has confirmed the features of {node}", again, updates)
@@ -74,12 +76,26 @@ class Slurm(Output[Settings]):
         return [",".join(features(offer.advert))]
 
 
-def added_before(record: str) -> set[str]:
+def read_record(path: str) -> Record:
     try:
-        stored: Record = json.loads(files.read(record) or b'{"added": []}')
-        return set(stored["added"])
+        stored: Record = json.loads(files.read(path) or b'{"added": []}')
+        return {"node": "", **stored, "added": sorted(stored["added"])}
     except (ValueError, KeyError, TypeError):
-        raise Problem(f"{record} is damaged; delete it and run `scontrol reconfigure`") from None
+        raise Problem(f"{path} is damaged; delete it and run `scontrol reconfigure`") from None
+
+
+def leave_other_node(node: str, record: str) -> int:
+    """If `node` has been changed in the config, take our features from the one that it was."""
+    other = read_record(record)["node"]
+    if other in ("", node):
+        return 0
+    try:
+        return update(other, record, [])
+    except Problem as problem:
+        if "not found" not in str(problem):  # Slurm no longer has that node
+            raise
+    files.remove(record)
+    return 0
 
 
 def read_lists(node: str) -> list[list[str]]:
@@ -92,11 +108,13 @@ def read_lists(node: str) -> list[list[str]]:
 
 def update(node: str, record: str, wanted: list[str]) -> int:
     """An update replaces the whole list. Ours are those that `record` says we added."""
-    added = added_before(record)
+    stored = read_record(record)
+    added = set(stored["added"])
 
     def remember(tags: set[str]) -> None:
-        if tags != added:
-            text = json.dumps(Record(format=FORMAT, added=sorted(tags)))
+        if tags != added or stored["node"] != node:
+            stored["node"] = node
+            text = json.dumps(Record(format=FORMAT, added=sorted(tags), node=node))
             files.write(record, text.encode(), durable=True)
             added.clear()
             added.update(tags)

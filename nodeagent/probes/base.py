@@ -8,7 +8,7 @@ from nodeagent.settings import AgentSettings, Config, Setting, Table, boolean, p
 from nodeagent.system.host import Host
 
 # What can outdate a reading, besides a change of its paths and the exit of a process it names.
-Event = Literal["new batch daemon"]
+Event = Literal["new batch daemon", "link change"]
 HUNG_MOUNT = "free the hung mount with `umount -f`; `umount -l` leaves its callers hanging"
 
 
@@ -54,6 +54,7 @@ class Probe(Generic[Settings, Memo]):
     metrics: tuple[Metric, ...] = ()
     events: tuple[Event, ...] = ()
     is_light = False  # needs no `prepare`, and may take turns with others in one child
+    runs_programs = True  # false saves a little time in each child
     is_read_once = False  # cannot change before a reboot
     is_private = False  # may print anything, so it is kept out of captures
     faults_are_common = False  # `doctor` calls them notes, not errors
@@ -64,6 +65,10 @@ class Probe(Generic[Settings, Memo]):
 
     def prepare(self, host: Host, target: Target[Settings]) -> None:
         """Runs in the child before root is dropped, to import libraries."""
+
+    def shares_a_child(self, target: Target[Settings]) -> bool:
+        """For a probe of which only some targets are light."""
+        return self.is_light
 
     def denial(self, target: Target[Settings], memo: Optional[Memo]) -> Found:
         """What to advertise if a reading hangs or crashes. By default every flag is false."""

@@ -67,9 +67,13 @@ class Container(Probe[Settings, Proof]):
     name = "container"
     settings = Settings
     attributes = ATTRIBUTES
+    is_light = True  # as long as no container has to be started
 
     def read(self, host: Host, target: Target[Settings], memo: Optional[Proof]) -> Reading:
         return read_runtime(host, target, memo)
+
+    def paths(self, target: Target[Settings]) -> list[str]:
+        return [target.settings["image"]] if target.settings["image"] else []
 
     def remedy(self, target: Target[Settings], has_hung: bool) -> str:
         return "allow user namespaces (Ubuntu: by an AppArmor profile), or install apptainer-suid"
@@ -108,16 +112,19 @@ def read_runtime(host: Host, target: Target[Settings], memo: Optional[Proof]) ->
     key = [gates, versions.fingerprint(host, path, *starters, *configs, "/etc/apparmor.d")]
     is_proven = not image and memo and memo["key"] == key
     # It ends before the child's own deadline, so that its scratch folder is removed.
-    start = partial(start_container, path, image, target.settings["timeout"] * 0.8)
+    start = partial(start_container, host, path, image, target.settings["timeout"] * 0.8)
     fault = None if is_proven else host.ask("container start", start)
     if fault:
         return Reading(FAILED, f"{path} starts no container for a user: {fault}", denied)
     version = versions.version_of(host, [path, "--version"], memo["version"] if memo else None)
+    paths = [path, image] if image else [path]
     values: Found = {HAS_RUNTIME: True, PATH: path, VERSION: version["version"]}
-    return Reading(OK, f"a user can use {path}", values, memo=Proof(key=key, version=version))
+    return Reading(
+        OK, f"a user can use {path}", values, memo=Proof(key=key, version=version), paths=paths
+    )
 
 
-def start_container(runtime: str, image: str, timeout: float) -> str:
+def start_container(host: Host, runtime: str, image: str, timeout: float) -> str:
     """What went wrong, or "". With no image, an empty one borrows the node's own /usr."""
     env = {"PATH": programs.SYSTEM_PATH, "HOME": "/"}
     scratch = f"/tmp/nodeagent-{os.urandom(8).hex()}"
@@ -140,7 +147,7 @@ def start_container(runtime: str, image: str, timeout: float) -> str:
         )
     if result.code == 0 or (not image and re.search(IMAGE_POLICY, result.err)):
         return ""
-    return result.complaint().replace(scratch, "IMAGE")
+    return host.quote(result.complaint().replace(scratch, "IMAGE"))
 
 
 PROBE = Container()

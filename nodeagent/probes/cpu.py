@@ -58,6 +58,7 @@ class Cpu(Probe[Settings, None]):
     name = "cpu"
     settings = Settings
     attributes = (FLAG, MODEL, LEVEL, ARCHSPEC)
+    runs_programs = False
     is_read_once = True
 
     def target_names(self, settings: Settings) -> list[str]:
@@ -76,6 +77,9 @@ class Cpu(Probe[Settings, None]):
             len(archspec.cpu.TARGETS)  # loads its data file
         elif host.live and os.uname().machine != "x86_64":
             import cpuinfo  # noqa: F401
+
+    def shares_a_child(self, target: Target[Settings]) -> bool:
+        return not target.name and os.uname().machine == "x86_64"
 
     def denial(self, target: Target[Settings], memo: None) -> Found:
         return {}

@@ -6,7 +6,7 @@ import time
 from collections.abc import Iterator
 from typing import Annotated, Any, Optional, TypedDict, Union
 
-from nodeagent.model import ABSENT, FAILED, OK, REVISION, Attribute, Found, Metric, Reading
+from nodeagent.model import ABSENT, FAILED, MEASURE, OK, Attribute, Found, Metric, Reading
 from nodeagent.probes.base import HUNG_MOUNT, Probe, ProbeSettings, Target, filled
 from nodeagent.settings import (
     AgentSettings,
@@ -32,7 +32,7 @@ ATTRIBUTES = (
         "boolean",
         "The repository answers now and has had no recent I/O error. `.` and `-` become `_`.",
     ),
-    Attribute("CVMFS_<repo>_REVISION", "integer", "The revision that the client serves.", REVISION),
+    Attribute("CVMFS_<repo>_REVISION", "integer", "The revision that the client serves.", MEASURE),
     Attribute("HAS_oasis_opensciencegrid_org", "boolean", "OASIS, as OSG's user guide spells it."),
 )
 REVISION_METRIC = Metric("cvmfs_revision", ("repository",), "Revision that the client serves.")

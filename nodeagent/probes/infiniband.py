@@ -26,6 +26,7 @@ class Rdma(Probe[ProbeSettings, None]):
     settings = ProbeSettings
     attributes = ATTRIBUTES
     metrics = (ACTIVE,)
+    events = ("link change",)
     is_light = True
     faults_are_common = True  # many cards have a port with no cable
 

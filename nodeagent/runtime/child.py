@@ -3,30 +3,34 @@
 import gc
 import json
 import os
+import resource
 import signal
 import time
-from binascii import crc32
 from contextlib import suppress
 from typing import Any, NoReturn, Optional
 
 from nodeagent.model import FAILED, OK, Overloaded, Problem
 from nodeagent.runtime.task import Outcome, Task
 from nodeagent.settings import User
+from nodeagent.system import processes
 
-RESULT_PIPE = 3  # the one descriptor that a child keeps
+RESULT_PIPE = 3  # the child's end of it
 HANDLED_SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP, signal.SIGUSR1, signal.SIGCHLD)
 # After a task this slow, those behind it in the same child get children of their own.
 SLOW = 0.5
-
-
-def process_name(key: str) -> str:
-    return f"nodeag:{crc32(key.encode()):08x}"
 
 
 def yield_to_jobs() -> None:
     """Under SCHED_BATCH a process that wakes up does not push a job off its processor."""
     with suppress(OSError):
         os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
+
+
+def adopt_orphans() -> None:
+    """So that the supervisor finds all that a program starts. Call it before root is dropped."""
+    from nodeagent.system import libc
+
+    libc.become_subreaper()
 
 
 def drop_root(user: Optional[User]) -> None:
@@ -41,20 +45,41 @@ def drop_root(user: Optional[User]) -> None:
 
 def work_through(tasks: list[Task[Any]], answer_end: int) -> NoReturn:
     try:
-        _cut_loose(answer_end)
+        _cut_loose(answer_end, tasks[0].keeps)
         name = os.open("/proc/self/comm", os.O_WRONLY)
         for task in tasks:
-            os.write(name, process_name(task.key).encode())
+            os.write(name, f"nodeag:{task.key}".encode(errors="replace")[:15])
+            processes.set_tag(task.tag)
             signal.alarm(int(task.timeout) + 5 if task.timeout else 0)  # in case the parent dies
-            started = time.monotonic()
-            unsent = memoryview(_encode(_attempt(task)))
+            started, used = time.monotonic(), _cpu_seconds()
+            outcome = _attempt(task)
+            outcome.cpu_seconds = _cpu_seconds() - used
+            # After a slow task the parent may have given the remaining ones to other children.
+            has_leftovers = _has_children()
+            outcome.is_last = has_leftovers or time.monotonic() - started > SLOW / 2
+            unsent = memoryview(_encode(outcome))
             while unsent:
                 unsent = unsent[os.write(RESULT_PIPE, unsent) :]
-            # After a slow task the parent gives the remaining ones to other children.
-            if time.monotonic() - started > SLOW / 2:
+            if has_leftovers:  # the parent finds them through us, and kills us all
+                time.sleep(task.timeout + 5)
+            if outcome.is_last:
                 break
     finally:
         os._exit(0)
+
+
+def _cpu_seconds() -> float:
+    children = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return time.process_time() + children.ru_utime + children.ru_stime
+
+
+def _has_children() -> bool:
+    try:
+        while os.waitpid(-1, os.WNOHANG)[0]:
+            pass
+    except ChildProcessError:
+        return False
+    return True
 
 
 def _encode(outcome: Outcome[Any]) -> bytes:
@@ -86,7 +111,7 @@ def _attempt(task: Task[Any]) -> Outcome[Any]:
         return Outcome(FAILED, f"{type(error).__name__}: {error}")
 
 
-def _cut_loose(answer_end: int) -> None:
+def _cut_loose(answer_end: int, keeps: int) -> None:
     """A stuck child must not hold the parent's output, its lock or its working folder."""
     gc.disable()  # a collection would copy every page that the parent shares with us
     os.setpgid(0, 0)
@@ -96,7 +121,8 @@ def _cut_loose(answer_end: int) -> None:
     os.chdir("/")
     if answer_end != RESULT_PIPE:
         os.dup2(answer_end, RESULT_PIPE, inheritable=False)
-    os.closerange(RESULT_PIPE + 1, max(map(int, os.listdir("/proc/self/fd"))) + 1)
+    os.closerange(RESULT_PIPE + 1, keeps)
+    os.closerange(max(RESULT_PIPE, keeps) + 1, max(map(int, os.listdir("/proc/self/fd"))) + 1)
     null = os.open(os.devnull, os.O_RDWR)
     for standard in range(3):
         os.dup2(null, standard)

@@ -8,7 +8,7 @@ from contextlib import suppress
 from typing import Any, NamedTuple, Optional, cast
 
 from nodeagent.model import FAILED, OK, STUCK, TIMEOUT, BadInput, Problem
-from nodeagent.runtime.child import SLOW, decode, process_name, work_through
+from nodeagent.runtime.child import SLOW, decode, work_through
 from nodeagent.runtime.loop import Callback, Loop, Timer
 from nodeagent.runtime.task import Answer, Outcome, Task
 from nodeagent.system import processes
@@ -26,7 +26,6 @@ class Worker:
         self.task, *self.behind = tasks
         self.pid, self.pipe = pid, pipe
         self.started = 0.0
-        self.is_first_task = True
         self.answer = bytearray()
         self.timers: list[Timer] = []
 
@@ -36,20 +35,21 @@ class Worker:
 
 
 class Killed(NamedTuple):
-    """A process group that was sent SIGKILL and may not be gone yet."""
+    """A child that was sent SIGKILL, with all that it had started. They may not be gone yet."""
 
     group: int
     when: float
+    descendants: list[int] = []
 
 
 class Supervisor:
-    """Runs tasks in children, with at most one process group for each task's key."""
+    """Runs tasks in children, and starts none while processes of its last run are left."""
 
     def __init__(self) -> None:
         self.loop = Loop()
         self._running: dict[str, Worker] = {}  # by the key of each of its tasks
         self._deferred: dict[str, Timer] = {}  # tasks that have no child yet, or will get none
-        self._killed: dict[str, Killed] = {}  # by process name
+        self._killed: dict[int, Killed] = {}  # by their task's tag
 
     def start(self, *tasks: Task[Any]) -> None:
         """Run tasks one after another in one child, since a fork costs more than most of them.
@@ -105,8 +105,8 @@ class Supervisor:
         self.cancel(*self._running)
 
     def reap(self) -> None:
-        for name in list(self._killed):
-            self._lingers(name)
+        for tag in list(self._killed):
+            self._survivor(tag)
 
     def adopt_stuck(self, uid: int) -> None:
         """Count the probes that earlier runs left hanging as ours, so that they do not pile up."""
@@ -117,30 +117,35 @@ class Supervisor:
                 is_batch = os.sched_getscheduler(pid) == os.SCHED_BATCH
                 if is_batch and (process := processes.describe(host, pid)):
                     was_killed = process.pending_signals >> (signal.SIGKILL - 1) & 1
-                    if was_killed and process.state == "D" and process.uid == uid:
-                        self._killed[process.name] = Killed(os.getpgid(pid), float("-inf"))
+                    is_stuck = was_killed and process.state == "D" and process.uid == uid
+                    if is_stuck and (tag := processes.tag_of(pid)):
+                        self._killed[tag] = Killed(os.getpgid(pid), float("-inf"))
 
-    def _lingers(self, name: str) -> bool:
-        if name not in self._killed:
-            return False
-        group = self._killed[name].group
+    def _survivor(self, tag: int) -> int:
+        """A process or group that is left of the task with this tag, or 0."""
+        if tag not in self._killed:
+            return 0
+        killed = self._killed[tag]
         with suppress(ChildProcessError):
-            os.waitpid(group, os.WNOHANG)
-        if processes.exists(-group):
-            return True
-        del self._killed[name]
-        return False
+            os.waitpid(killed.group, os.WNOHANG)
+        if processes.exists(-killed.group):
+            return killed.group
+        for pid in killed.descendants:
+            process = processes.describe(Host(), pid)
+            if process and process.state != "Z" and processes.tag_of(pid) == tag:
+                return pid
+        del self._killed[tag]
+        return 0
 
     def _is_blocked(self, task: Task[Any]) -> bool:
-        """Whether the task's last child is still there. Then it waits, or is reported as stuck."""
-        if not self._lingers(process_name(task.key)):
+        """Whether the task's last run is still there. Then it waits, or is reported as stuck."""
+        if not (survivor := self._survivor(task.tag)):
             return False
-        killed = self._killed[process_name(task.key)]
-        dying = time.monotonic() - killed.when
+        dying = time.monotonic() - self._killed[task.tag].when
         if dying < SECONDS_TO_DIE:
             self._defer(task, dying + 0.005, lambda: self.start(task))
         else:
-            detail = f"process {killed.group} hangs in the kernel and cannot be killed"
+            detail = f"process {survivor} hangs in the kernel and cannot be killed"
             self._report_soon(task, Outcome(STUCK, detail))
         return True
 
@@ -195,7 +200,7 @@ class Supervisor:
         for end in line_ends:
             outcome = decode(bytes(worker.answer + end), worker.task)
             worker.answer.clear()
-            self._finish(worker, outcome, goes_on=True)
+            self._finish(worker, outcome, goes_on=not outcome.is_last)
             if worker.pipe < 0:
                 return
         worker.answer += rest
@@ -206,11 +211,6 @@ class Supervisor:
     def _ended(self, worker: Worker) -> None:
         end = os.waitid(os.P_PID, worker.pid, os.WEXITED | os.WNOHANG | os.WNOWAIT)
         code = 0 if not end else end.si_status * (1 if end.si_code == os.CLD_EXITED else -1)
-        if code == 0 and not worker.is_first_task:  # it stopped after a slow task
-            self._kill(worker)
-            for task in (worker.task, *worker.behind):
-                self.start(task)
-            return
         # SIGKILL comes from the out-of-memory killer, or a person: not from the probe's subject.
         killed = code in (-signal.SIGKILL, -signal.SIGALRM)
         self._finish(worker, Outcome(FAILED, f"crashed with {ending(code)}", unsure=killed))
@@ -226,7 +226,7 @@ class Supervisor:
         task, outcome.seconds = worker.task, time.monotonic() - worker.started
         if goes_on and worker.behind:
             del self._running[task.key]
-            worker.task, worker.is_first_task = worker.behind.pop(0), False
+            worker.task = worker.behind.pop(0)
             self._begin_task(worker)
         else:
             self.cancel(task.key)
@@ -237,15 +237,29 @@ class Supervisor:
             del self._running[task.key]
         worker.cancel_timers()
         self._close(worker)
+        descendants = _kill_descendants(worker.pid)
         # The child is not reaped yet, so no other process can have taken its group's id.
         with suppress(OSError):
             os.killpg(worker.pid, signal.SIGKILL)
-        name = process_name(worker.task.key)
-        self._killed[name] = Killed(worker.pid, time.monotonic())
-        self._lingers(name)  # reaps it, in case its SIGCHLD has come already
+        self._killed[worker.task.tag] = Killed(worker.pid, time.monotonic(), descendants)
+        self._survivor(worker.task.tag)  # reaps it, in case its SIGCHLD has come already
 
     def _close(self, worker: Worker) -> None:
         if worker.pipe >= 0:
             self.loop.forget(worker.pipe)
             os.close(worker.pipe)
             worker.pipe = -1
+
+
+def _kill_descendants(pid: int) -> list[int]:
+    """Programs such as `timeout` leave the process group. Repeated, as they may fork meanwhile."""
+    killed: set[int] = set()
+    for _ in range(20):
+        found = set(processes.descendants(pid)) - killed
+        if not found:
+            break
+        for descendant in found:
+            with suppress(OSError):
+                os.kill(descendant, signal.SIGKILL)
+        killed |= found
+    return sorted(killed)

@@ -26,6 +26,10 @@ class Places(NamedTuple):
         return f"{self.run}/state.json"
 
     @property
+    def gate(self) -> str:
+        return f"{self.run}/gate.socket"
+
+    @property
     def lock(self) -> str:
         return f"{self.run}/agent.lock"
 
@@ -67,7 +71,11 @@ def read(path: str) -> Optional[bytes]:
 
 
 def write(
-    path: str, data: bytes, check: Optional[Callable[[str], None]] = None, durable: bool = False
+    path: str,
+    data: bytes,
+    check: Optional[Callable[[str], None]] = None,
+    durable: bool = False,
+    mode: int = 0o644,
 ) -> None:
     """Replace a file whole or not at all. The draft's name starts with a dot, to hide it."""
     folder, name = os.path.split(path)
@@ -76,7 +84,7 @@ def write(
     try:
         remove(draft)
         with open(draft, "xb") as file:
-            os.fchmod(file.fileno(), 0o644)
+            os.fchmod(file.fileno(), mode)
             file.write(data)
             if durable:
                 file.flush()

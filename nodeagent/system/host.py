@@ -153,6 +153,10 @@ class Host:
             return self.text(f"/proc/sys/kernel/{field}")
         return os.uname().machine if field == "arch" else os.uname().release
 
+    def quote(self, output: str) -> str:
+        """A program's own words, for a reason. A host that records leaves them out."""
+        return output
+
     def annotate(self, reading: Reading) -> Reading:
         """A host that records what was read hands that to the parent here."""
         return reading

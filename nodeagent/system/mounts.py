@@ -27,6 +27,12 @@ def parse(mountinfo: str) -> list[Mount]:
     return mounts
 
 
+def ids_by_point(mountinfo: str) -> dict[str, str]:
+    """The id of the topmost mount at each point. Far quicker than `parse` on a long table."""
+    rows = (line.split(" ", 5) for line in mountinfo.split("\n"))
+    return {row[4].replace("\\040", " "): row[0] for row in rows if len(row) > 5}
+
+
 def is_within(path: str, folder: str) -> bool:
     return f"{path}/".startswith(folder.rstrip("/") + "/")
 

@@ -1,12 +1,15 @@
 """Find processes in /proc."""
 
 import os
+import resource
+from contextlib import suppress
 from typing import NamedTuple, Optional
 
 from nodeagent.system.host import Host
 
 BATCH_DAEMONS = ("condor_startd", "slurmd", "pbs_mom", "sbatchd")
 JOB_PARENTS = ("condor_starter", "slurmstepd", "res")
+RLIMIT_LOCKS = 10
 
 
 def exists(pid: int) -> bool:
@@ -94,9 +97,31 @@ def find_batch_daemon(
     return min(others, key=lambda found: names.index(found[1]), default=None)
 
 
+def descendants(pid: int) -> list[int]:
+    host, family = Host(), [pid]
+    for parent in family:  # which grows meanwhile
+        for thread in host.entries(f"/proc/{parent}/task"):
+            family += map(int, host.text(f"/proc/{parent}/task/{thread}/children").split())
+    return family[1:]
+
+
+def set_tag(tag: int) -> None:
+    """Mark this process and all that it starts, in a way that outlives it and any exec.
+
+    The mark is the limit on file locks, which Linux has not enforced since 2.4.
+    """
+    with suppress(OSError, ValueError):
+        resource.setrlimit(RLIMIT_LOCKS, (tag, resource.getrlimit(RLIMIT_LOCKS)[1]))
+
+
+def tag_of(pid: int) -> Optional[int]:
+    limit = Host().text(f"/proc/{pid}/limits").partition("Max file locks")[2].split()[:1]
+    return int(limit[0]) if limit and limit[0].isdecimal() else None
+
+
 def was_starved(pid: int, timeout: float) -> bool:
-    """Whether a process and its children waited for a processor for half of their time."""
+    """Whether a process and its descendants waited for a processor for half of their time."""
     host = Host()
-    family = [str(pid), *host.text(f"/proc/{pid}/task/{pid}/children").split()]
+    family = [pid, *descendants(pid)]
     waits = (host.text(f"/proc/{member}/schedstat").split()[1:2] for member in family)
     return sum(int(wait[0]) for wait in waits if wait) / 1e9 > timeout / 2

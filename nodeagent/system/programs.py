@@ -5,13 +5,15 @@ import os
 import select
 import signal
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from typing import NamedTuple
 
 from nodeagent.model import Overloaded, Problem
 from nodeagent.system.processes import was_starved
 
 SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+NOT_INSTALLED = 127
 
 
 class Result(NamedTuple):
@@ -41,15 +43,17 @@ def run(
     env: Mapping[str, str],
     limit: int = 64 * 1024,
     timeout: float = float("inf"),
+    stdin: bytes = b"",
 ) -> Result:
     """Read until the program exits, not until its pipes close: what it forks may keep them."""
-    (out, out_end), (err, err_end) = os.pipe(), os.pipe()
+    (out, out_end), (err, err_end), (feed_end, feed) = os.pipe(), os.pipe(), os.pipe()
+    ends = (feed_end, out_end, err_end)
     try:
         pid = os.posix_spawn(
             argv[0],
             list(argv),
             env,
-            file_actions=[(os.POSIX_SPAWN_DUP2, out_end, 1), (os.POSIX_SPAWN_DUP2, err_end, 2)],
+            file_actions=[(os.POSIX_SPAWN_DUP2, end, at) for at, end in enumerate(ends)],
             setsigdef=(signal.SIGPIPE, signal.SIGXFSZ),
         )
     except OSError as error:
@@ -57,8 +61,9 @@ def run(
             raise Overloaded(f"cannot start a process: {error.strerror}") from None
         raise
     finally:
-        os.close(out_end)
-        os.close(err_end)
+        for end in ends:
+            os.close(end)
+    _feed(feed, stdin)
     deadline = time.monotonic() + timeout
     output = {out: bytearray(), err: bytearray()}
     pipes = [out, err]
@@ -93,16 +98,29 @@ def run(
     return Result(code, next(texts), next(texts), cut_short)
 
 
-def find_tool(name: str) -> str:
+def _feed(pipe: int, data: bytes) -> None:
+    """For a program that reads all its input before it prints much."""
+    with suppress(BrokenPipeError), open(pipe, "wb") as file:
+        file.write(data)
+
+
+def find_tool(name: str, folders: Iterable[str] = ()) -> str:
     """Where one of the scheduler's or the system's own tools is, or "" if it is not installed."""
-    for folder in f"{os.environ.get('PATH', '')}:{SYSTEM_PATH}".split(":"):
+    for folder in (*folders, *f"{os.environ.get('PATH', '')}:{SYSTEM_PATH}".split(":")):
         if folder.startswith("/") and os.access(f"{folder}/{name}", os.X_OK):
             return f"{folder}/{name}"
     return ""
 
 
-def run_tool(name: str, *args: str, timeout: float = 15, **env: str) -> Result:
-    path = find_tool(name)
+def run_tool(
+    name: str,
+    *args: str,
+    timeout: float = 15,
+    folders: Iterable[str] = (),
+    stdin: str = "",
+    env: Mapping[str, str] = {},
+) -> Result:
+    path = find_tool(name, folders)
     if not path:
-        return Result(127, "", f"{name} is not installed")
-    return run([path, *args], {**os.environ, **env}, limit=64 << 20, timeout=timeout)
+        return Result(NOT_INSTALLED, "", f"{name} is not installed")
+    return run([path, *args], {**os.environ, **env}, 64 << 20, timeout, stdin.encode())

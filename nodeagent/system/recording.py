@@ -14,12 +14,17 @@ from nodeagent.system.processes import BATCH_DAEMONS
 LINES = {
     r"/proc/cpuinfo": r"(?i)(processor|flags|features|model name)\s*:",
     r"/proc/\d+/status": r"(Name|State|PPid|Uid|NSpid):",
-    r"/etc/cvmfs/.*": r"\s*(export +)?CVMFS_(REPOSITORIES|DEFAULT_DOMAIN)=",
     r".*/os-release": r"(?i)\s*(ID|ID_LIKE|VERSION_ID|PLATFORM_ID|PRETTY_NAME)\s*=",
     r".*/(apptainer|singularity)\.conf": r"(?i)\s*allow setuid",
     r"/sys/class/kfd/.*": r"(?!unique_id|hive_id)",
     r".*/(initrc|\.?modulespath)": r"\s*(/|module +use)",
 }
+
+
+CVMFS_ASSIGNMENT = re.compile(
+    r"""(?m)^[ \t]*(?:export +)?(CVMFS_(?:REPOSITORIES|DEFAULT_DOMAIN)="""
+    r"""(?:"[\w\s.,${}\\-]*"|'[\w\s.,-]*'|\\\n|[\w.,${}-])*)"""
+)
 
 
 class RecordingHost(Host):
@@ -60,6 +65,9 @@ class RecordingHost(Host):
         answer = self.answers[question] = find_out()
         return answer
 
+    def quote(self, output: str) -> str:
+        return "(its message is not captured)"
+
     def annotate(self, reading: Reading) -> Reading:
         return reading._replace(trace={"files": self.files_of_interest(), "answers": self.answers})
 
@@ -96,10 +104,8 @@ def plain_file(text: str) -> RecordedFile:
 
 
 def needed_lines(path: str, text: str) -> str:
-    if path.startswith("/etc/cvmfs/"):  # a list may go on over several lines
-        text = re.sub(
-            r'="[^"]*"', lambda value: value[0].replace("\n", " "), text.replace("\\\n", "")
-        )
+    if path.startswith("/etc/cvmfs/"):  # the rest of a line can be a proxy's password
+        return "".join(f"{each}\n" for each in CVMFS_ASSIGNMENT.findall(text.replace("\r", "")))
     for paths, lines in LINES.items():
         if re.fullmatch(paths, path):
             return "".join(line for line in text.splitlines(keepends=True) if re.match(lines, line))

@@ -41,9 +41,16 @@ fi
 
 %preun
 if [ "$1" -eq 0 ]; then
+    systemctl stop nodeagent-expire.path || :
     systemctl disable --quiet --now nodeagent.service || :
     systemctl stop nodeagent-expire.service || :
-    nodeagent withdraw || :
+    # rpm may give scriptlets no network and a /tmp of their own, from where no startd is reached.
+    if [ -d /run/systemd/system ]; then
+        outside="systemd-run --quiet --wait --pipe --collect"
+    fi
+    $outside /usr/bin/nodeagent withdraw ||
+        echo "nodeagent: its attributes may stand until the next reboot" >&2
+    find /run/nodeagent /var/lib/nodeagent ! -name slurm.json -delete 2>/dev/null || :
     find /usr/share/nodeagent/lib \( -name '*.pyc' -o -name __pycache__ \) -delete
 fi
 
@@ -61,6 +68,7 @@ fi
 %config(noreplace,missingok) /etc/condor/config.d/99-zz-nodeagent.conf
 /usr/bin/nodeagent
 /usr/lib/systemd/system/nodeagent*.service
+/usr/lib/systemd/system/nodeagent-expire.path
 /usr/lib/sysusers.d/nodeagent.conf
 /usr/share/nodeagent
 %doc /usr/share/man/man1/nodeagent.1.gz

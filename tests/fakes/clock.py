@@ -1,9 +1,9 @@
 """The real policy, with its default settings, on a simulated clock."""
 
 from nodeagent.advert.policy import Memory, Rules, step
-from nodeagent.model import DIRECT, FAULTS, REMARK, REVISION
+from nodeagent.model import DIRECT, FAULTS, MEASURE, REMARK
 
-PACES = {"REV": REVISION, "LIMIT": DIRECT, "NOTE": REMARK, "OFFLINE": FAULTS}
+PACES = {"REV": MEASURE, "LIMIT": DIRECT, "NOTE": REMARK, "OFFLINE": FAULTS}
 RESTORE, GAP = 300, 120
 
 

@@ -53,6 +53,12 @@ def pool(booted):
 
 
 @pytest.fixture
+def fresh(booted):
+    """A startd in which no earlier test's update masks the config. Name it before `pool`."""
+    booted.restart_condor()
+
+
+@pytest.fixture
 def spare(suite, deb):
     """A node of its own, not yet booted, for tests that change more than `reset` undoes."""
     node = Pool(suite)

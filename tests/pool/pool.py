@@ -17,6 +17,7 @@ FRAGMENT = "/run/nodeagent/startd.conf"
 INCLUDE = "/etc/condor/config.d/99-zz-nodeagent.conf"
 # Holds of seconds, not minutes.
 QUICK = '[agent]\ninterval = "1s"\nrestore_after = "1s"\n[htcondor]\nmin_reconfig_gap = 0\n'
+DIRECT = '-direct "$(head -1 /var/log/condor/.startd_address)"'
 IDLE, RUNNING = "1", "2"
 
 
@@ -72,7 +73,16 @@ class Pool(Node):
             raise AssertionError(self.receipt) from error
 
     def configure_condor(self, text, name="50-test.conf"):
+        """As an admin does it: an edit, and a reconfig."""
         self.write(f"/etc/condor/config.d/{name}", text)
+        self.reconfigure_condor()
+
+    def reconfigure_condor(self):
+        """By a signal, which no setting can deny."""
+        before = self.reconfigs()
+        self.sh("pkill -HUP -x condor_startd")
+        eventually(lambda: self.reconfigs() > before)
+        self.sh(f"condor_status {DIRECT} -af Name")  # it answers when it is done
 
     def restart_condor(self):
         """This ends every job, the canary too."""
@@ -81,11 +91,11 @@ class Pool(Node):
         self.sh("systemctl daemon-reload; systemctl restart condor")
         self.wait_for_slot()
 
-    def submit(self, lines="", script="true"):
+    def submit(self, lines="", script="true", count=1):
         self.sh(f"cat > job{(number := time.monotonic_ns())}.sh", user="alice", stdin=script)
         job = f"executable = /bin/sh\narguments = job{number}.sh\noutput = $(Cluster).out\n"
         job += "request_memory = 64\nrequest_disk = 1M\n"
-        job += f"leave_in_queue = JobStatus == 4\n{lines}\nqueue"
+        job += f"leave_in_queue = JobStatus == 4\n{lines}\nqueue {count}"
         answer = self.sh("cat > job.sub; condor_submit -terse job.sub", user="alice", stdin=job)
         return answer.partition(".")[0]
 
@@ -147,6 +157,9 @@ class Pool(Node):
     def scrape(self):
         return self.sh("curl -fsS -m 10 http://127.0.0.1:10618/metrics")
 
+    def hung_jobs(self):
+        return self.run("ps -u alice -o wchan:30=").stdout.count("request_wait_answer")
+
     def hung_probes(self):
         rows = (row.split() for row in self.sh("ps -eo stat,comm").splitlines())
         return sum(row[0][0] == "D" and row[1].startswith("nodeag:") for row in rows)
@@ -161,18 +174,24 @@ class Pool(Node):
 
     def reset(self):
         """Undo all that a test may have done, but leave the startd and its canary running."""
+        others = f"-constraint 'ClusterId != {self.canary or 0}'"
+        self.run(f"condor_rm {others}")
         self.sh(
             """
+            systemctl stop nodeagent-expire.path
             systemctl stop 'fuse-*' nodeagent || true
             systemctl stop nodeagent-expire
-            for point in $(grep -oE ' (/cvmfs/\\S+|/sys/bus/pci/devices) ' /proc/self/mounts); do
+            for point in $(grep -oE ' /((cvmfs|opt)/\\S+|sys/bus/pci/devices) ' /proc/mounts); do
                 umount -l $point
             done
-            rm -rf /cvmfs /opt/* /run/nodeagent /var/lib/nodeagent /etc/nodeagent/conf.d/* \\
+            rm -rf /cvmfs /opt/* /etc/nodeagent/conf.d/* \\
                 /etc/systemd/system/nodeagent.service.d /etc/condor/config.d/*-test.conf \\
                 /etc/profile.d/test.sh /root/gpus
-            systemctl daemon-reload; systemctl reset-failed; condor_reconfig -startd
+            systemctl daemon-reload; systemctl reset-failed
             """
         )
+        self.reconfigure_condor()
+        self.sh(f"""nodeagent withdraw; rm -rf /run/nodeagent /var/lib/nodeagent
+            echo 'include ifexist : {FRAGMENT}' > {INCLUDE}""")
         self.expect("OSG_OS_NAME", "undefined")
-        self.run(f"condor_rm -constraint 'ClusterId != {self.canary or 0}'")
+        eventually(lambda: not self.sh(f"condor_q -allusers {others} -af ProcId"), 120, pause=0.3)

@@ -13,7 +13,7 @@ EXAMPLES = "/usr/share/nodeagent/examples"
 
 def use_example(pool, agent=None, condor=None):
     if condor:
-        pool.sh(f"cp {EXAMPLES}/{condor}.conf /etc/condor/config.d/50-test.conf")
+        pool.configure_condor(pool.sh(f"cat {EXAMPLES}/{condor}.conf"))
     if agent:
         pool.sh(f"cp {EXAMPLES}/{agent}.toml /etc/nodeagent/conf.d/z.toml")
         pool.start_agent(QUICK)

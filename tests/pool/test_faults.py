@@ -5,10 +5,11 @@ import time
 
 import pytest
 
-from tests.pool.pool import FRAGMENT, HAS_OASIS, INCLUDE, OASIS, QUICK
+from tests.pool.pool import DIRECT, FRAGMENT, HAS_OASIS, INCLUDE, OASIS, QUICK
 from tests.support import eventually
 
 APP = QUICK + '[software.app]\npath = "/opt/app"\n'
+UNCONFIRMED = 'nodeagent_advert_confirmed{scheduler="htcondor"} 0.0'
 FAST_CVMFS = "[cvmfs]\ninterval = 0.1\ntimeout = 3\n"
 
 
@@ -83,15 +84,15 @@ def test_io_errors_an_unreadable_canary_and_a_stale_revision(pool):
     assert "cannot read" in pool.state["reasons"][HAS_OASIS]
 
 
-def test_a_flapping_repository_costs_one_reconfig(pool):
+def test_a_flapping_repository_costs_one_update(pool):
     pool.mount()
     pool.start_agent("[cvmfs]\ninterval = 0.2\n" + f'canary = {{"{OASIS}" = "tool"}}')
-    before = pool.reconfigs()
+    before, updates = pool.reconfigs(), pool.receipt["light_updates"]
     for status in ["failed", "ok"] * 6:
         pool.tell(eio=status == "failed")
         eventually(lambda s=status: pool.state["readings"][f"cvmfs:{OASIS}"]["status"] == s)
     pool.expect(HAS_OASIS, "false")
-    assert (pool.value(HAS_OASIS), pool.reconfigs()) == ("false", before + 1)
+    assert (pool.reconfigs(), pool.receipt["light_updates"]) == (before, updates + 1)
 
 
 def test_nvml_that_hangs_crashes_or_returns_garbage(pool):
@@ -157,25 +158,21 @@ def test_sigkill_at_200_moments_of_publishing(pool):
     ("begin", "end"),
     [
         (
-            "used=$(df -k --output=used /run | tail -1 | tr -d ' ');"
-            "mount -o remount,size=$((used + 64))k /run; cat /dev/zero > /run/filler || true",
-            "rm /run/filler; mount -o remount,size=20% /run",
-        ),
-        (
-            "mount --bind -o ro /run/nodeagent /run/nodeagent;"
-            "nsenter -m -t $(systemctl show -P MainPID nodeagent) "
-            "mount -o remount,bind,ro /run/nodeagent",
+            "mkdir /opt/run; mount -t tmpfs -o size=256k tmpfs /opt/run;"
+            "cp -a /run/nodeagent/* /opt/run; head -c 1M /dev/zero > /opt/run/filler || true;"
+            "mount --bind /opt/run /run/nodeagent",
             "umount -l /run/nodeagent",
         ),
+        ("mount --bind -o ro /run/nodeagent /run/nodeagent", "umount -l /run/nodeagent"),
     ],
     ids=["full", "read-only"],
 )
 def test_a_loss_goes_out_even_if_run_cannot_be_written(app, begin, end):
     with app.fault(begin, end):
         app.sh("rmdir /opt/app")
-        app.expect("HAS_APP =?= true", "false")
-        assert 'nodeagent_advert_confirmed{scheduler="htcondor"} 0.0' in app.scrape()
-    app.expect("HAS_APP =?= false && HAS_PYTHON3", within=60)
+        app.expect("HAS_APP =?= false && HAS_PYTHON3")
+        assert UNCONFIRMED in app.scrape()
+    eventually(lambda: "HAS_APP = False" in app.sh(f"cat {FRAGMENT}"), 60)
 
 
 def test_a_corrupt_state_file_causes_no_reconfig(app):
@@ -187,25 +184,30 @@ def test_a_corrupt_state_file_causes_no_reconfig(app):
     assert (app.value("HAS_APP"), app.reconfigs()) == ("true", before)
 
 
-def test_someone_elses_broken_file_is_named_and_waited_for(app):
+@pytest.mark.parametrize("text", ["not config", "if $(IsStartd)\\nnot config\\nendif"])
+@pytest.mark.parametrize("agent", ["true", "systemctl restart nodeagent"])
+def test_a_loss_goes_out_past_someone_elses_broken_file(app, text, agent):
     before, broken = app.reconfigs(), "/etc/condor/config.d/60-test.conf"
-    with app.fault(f"printf 'if $(IsStartd)\\nnot config\\nendif\\n' > {broken}", f"rm {broken}"):
+    with app.fault(f"printf '{text}\\n' > {broken}; {agent}", f"rm {broken}"):
         app.sh("rmdir /opt/app")
+        ask = f"CONDOR_CONFIG=ONLY_ENV condor_status {DIRECT} -af HAS_APP"
+        eventually(lambda: set(app.sh(ask).split()) == {"false"})
         app.await_complaint(broken)
         assert broken in app.run("nodeagent doctor").stdout
-        assert app.reconfigs() == before
-    app.expect("HAS_APP", "false", within=60)
+    app.await_confirmed()
+    assert app.reconfigs() == before
 
 
-def test_a_later_file_that_overrides_a_value_is_named_and_not_fought(app):
+def test_a_later_file_that_overrides_a_value_is_named_and_not_fought(fresh, app):
     later = "/etc/condor/config.d/zz-test.conf"
-    with app.fault(f"echo 'has_app = True' > {later}", f"rm {later}"):
-        app.sh("rmdir /opt/app")
-        app.await_complaint(f"HAS_APP is overridden by {later}")
-        assert f"HAS_APP is overridden by {later}" in app.run("nodeagent doctor").stdout
-        before = app.reconfigs()
-        app.await_readings("software:app", 4)
-        assert app.reconfigs() == before
+    app.configure_condor("has_app = True", "zz-test.conf")
+    app.sh("rmdir /opt/app")
+    app.await_complaint(f"HAS_APP is overridden by {later}")
+    assert f"HAS_APP is overridden by {later}" in app.run("nodeagent doctor").stdout
+    before = app.reconfigs()
+    app.await_readings("software:app", 4)
+    assert (app.reconfigs(), app.value("HAS_APP")) == (before, "true")
+    app.configure_condor("", "zz-test.conf")
     app.expect("HAS_APP", "false", within=60)
 
 
@@ -235,19 +237,17 @@ def test_a_startd_that_is_frozen(app):
     app.expect("HAS_APP", "false", within=60)
 
 
-def test_a_startd_that_refuses_the_reconfig(app):
-    file, reread = (
-        "/etc/condor/config.d/60-test.conf",
-        f"kill -HUP {app.sh('pgrep -x condor_startd')}",
-    )
-    with app.fault(
-        f"echo 'STARTD.DENY_ADMINISTRATOR = *' > {file}; {reread}; sleep 2", f"rm {file}; {reread}"
-    ):
-        app.sh("rmdir /opt/app")
-        eventually(lambda: app.receipt["status"] == "failed")
-        assert "root may not reconfigure the startd" in app.run("nodeagent doctor").stdout
+@pytest.mark.parametrize(
+    ("denied", "reconfigs"), [("ADMINISTRATOR", 0), ("WRITE", 1), ("WRITE ADMINISTRATOR", 1)]
+)
+def test_a_loss_goes_out_whatever_the_startd_denies(fresh, app, denied, reconfigs):
+    app.configure_condor("".join(f"STARTD.DENY_{each} = condor@*/*\n" for each in denied.split()))
+    before = app.reconfigs()
+    app.sh("rmdir /opt/app")
+    app.expect("HAS_APP =?= false && NODEAGENT_LAST_LOSS > 0")
     app.await_confirmed()
-    app.expect("HAS_APP", "false")
+    assert app.reconfigs() == before + reconfigs
+    assert " condor@*/$(IP_ADDRESS)" in app.run("nodeagent doctor").stdout
 
 
 def test_a_collector_that_is_down(app):
@@ -307,7 +307,7 @@ def test_claims_expire_after_a_run_by_hand_too(pool):
     pool.expect('HAS_PYTHON3 =?= undefined && OSG_OS_NAME == "DEBIAN"')
 
 
-@pytest.mark.parametrize("how", ["stop", "crash loop", "hang", "broken config"])
+@pytest.mark.parametrize("how", ["stop", "crash loop", "hang"])
 def test_claims_expire_when_the_agent_stays_down(pool, how):
     folder = "/etc/systemd/system/nodeagent.service.d"
     pool.write("/opt/start", "#!/bin/sh\ntest ! -e /opt/broken && exec nodeagent run", "755")
@@ -324,11 +324,10 @@ def test_claims_expire_when_the_agent_stays_down(pool, how):
             "stop": "systemctl stop nodeagent",
             "crash loop": f"touch /opt/broken; kill -KILL {main}",
             "hang": f"touch /opt/broken; kill -STOP {main}",
-            "broken config": f"echo [ > /etc/nodeagent/conf.d/z.toml; kill -KILL {main}",
         }[how]
     )
     pool.expect("HAS_PYTHON3 =?= undefined && NODE_IS_HEALTHY =?= undefined", within=60)
     pool.expect('Rack == 1 && isBoolean(HAS_AVX512F) && OSG_OS_NAME == "DEBIAN"')
-    pool.sh("rm -f /opt/broken /etc/nodeagent/conf.d/z.toml")
+    pool.sh("rm -f /opt/broken")
     pool.run("systemctl start nodeagent")
     pool.expect("HAS_PYTHON3 && NODE_IS_HEALTHY")

@@ -2,6 +2,8 @@
 
 import json
 
+import pytest
+
 from tests.pool.pool import FRAGMENT, HAS_OASIS, INCLUDE, OASIS, QUICK
 from tests.support import CORPUS, eventually
 
@@ -69,7 +71,8 @@ def test_a_job_loads_the_module_that_is_advertised(pool):
     )
 
 
-def test_every_value_arrives_unchanged_or_is_refused_and_a_job_still_runs(pool):
+@pytest.mark.parametrize("route", ["reconfig", "update"])
+def test_every_value_arrives_unchanged_or_is_refused_and_a_job_still_runs(fresh, pool, route):
     strings = [
         'a"b',
         "$(LOG)",
@@ -80,6 +83,7 @@ def test_every_value_arrives_unchanged_or_is_refused_and_a_job_still_runs(pool):
         "/Expr(1)/",
         "a\\",
         "a\\b",
+        "a\rb # c",
     ]
     if CORPUS.exists():
         strings += [
@@ -101,8 +105,11 @@ def test_every_value_arrives_unchanged_or_is_refused_and_a_job_still_runs(pool):
     ]
     values = {f"S{at}": text for at, text in enumerate(strings)} | dict(zip(names, others.values()))
     lines = (f"{name} = {json.dumps(value, ensure_ascii=False)}" for name, value in values.items())
+    if route == "update":  # an edit that the startd has not read rules out a reconfig
+        pool.write("/etc/condor/config.d/50-test.conf", "Unread = 1")
     pool.start_agent("[attributes]\n" + "\n".join(lines).replace("\x7f", "\\u007f"))
 
+    assert pool.receipt["updates"] == (route == "reconfig")
     refused = {name for name, value in values.items() if str(value).endswith("\\")}
     assert pool.state["refused"].keys() == refused
     for name in values.keys() - names:
@@ -114,7 +121,7 @@ def test_every_value_arrives_unchanged_or_is_refused_and_a_job_still_runs(pool):
     assert pool.run_job(script="echo ran") == "ran"
 
 
-def test_nothing_changed_means_no_reconfig(pool):
+def test_neither_a_restart_nor_a_loss_takes_a_reconfig(pool):
     pool.mount()
     pool.start_agent(QUICK + "[cvmfs]\ninterval = 0.5")
     before = pool.reconfigs()
@@ -126,7 +133,7 @@ def test_nothing_changed_means_no_reconfig(pool):
     assert pool.reconfigs() == before
     pool.kill_client()
     pool.expect(HAS_OASIS, "false")
-    assert pool.reconfigs() == before + 1
+    assert pool.reconfigs() == before
 
 
 def test_apply_and_withdraw_beside_the_sites_own_attributes(pool):
@@ -184,16 +191,18 @@ def test_hardening_falsifies_no_probe(pool):
         t SEES_TMP test -e /tmp/marker
         t SEES_HOME test -e /home/alice
         t WRITES_VAR touch /var/tmp/written
+        t WRITES_USR test -w /usr/local/scratch
         t MAKES_NAMESPACE unshare -Ur true
         t GAINS_PRIVILEGE test "$(/opt/setuid-id -u)" = 0
         t SEES_OTHERS test -r /proc/1/limits
     """
     names = [line.split()[1] for line in script.splitlines()[2:-1]]
     pool.write("/opt/check", script, "755")
+    pool.sh("install -dm 777 /usr/local/scratch")
     pool.sh("touch /tmp/marker; install -m 4755 /usr/bin/id /opt/setuid-id")
     pool.plug_in_gpus()
     pool.start_agent(QUICK + f'[site_probe.view]\ncommand = ["/opt/check"]\nprovides = {names}')
-    pool.mount()  # after the agent's mount namespace was made
+    pool.mount()
     pool.expect(HAS_OASIS)
     unconfined = json.loads(pool.sh("nodeagent probe --format json"))["attributes"]
     assert pool.state["advert"] == unconfined

@@ -20,6 +20,7 @@ SlurmdSpoolDir=/var/lib/slurm/slurmd
 SlurmdParameters=config_overrides
 SchedulerParameters=sched_interval=1,batch_sched_delay=0
 ReturnToService=2
+NodeName=other NodeAddr=127.0.0.2 CPUs=1 Features=others_own
 NodeName=node NodeAddr=127.0.0.1 CPUs=2 Features=admins_own,python3
 PartitionName=all Nodes=node Default=YES State=UP
 """
@@ -89,5 +90,10 @@ def test_features(slurm):
     )
     eventually(lambda: "Propagate" not in slurm.run("nodeagent doctor").stdout)
 
+    slurm.write("/etc/nodeagent/conf.d/b.toml", '[slurm]\nnode = "other"')
+    slurm.sh("systemctl reload nodeagent")
+    eventually(lambda: features() == {"admins_own", "python3"})
+    eventually(lambda: "debian13" in slurm.sh("scontrol show node other"))
     slurm.sh("systemctl stop nodeagent; nodeagent withdraw")
+    assert "AvailableFeatures=others_own\n" in slurm.sh("scontrol show node other")
     assert features() == {"admins_own", "python3"}

@@ -2,7 +2,7 @@
 
 from typing import Annotated, Literal, Optional, TypedDict, Union
 
-from nodeagent.htcondor.fragment import OFFLINE_GPUS
+from nodeagent.htcondor import OFFLINE_GPUS
 from nodeagent.model import (
     ABSENT,
     FAILED,
@@ -117,10 +117,14 @@ class Gpu(Probe[Settings, Memo]):
     settings = Settings
     attributes = ATTRIBUTES
     metrics = tuple(METRICS.values())
+    runs_programs = False
 
     def prepare(self, host: Host, target: Target[Settings]) -> None:
         if target.name and has_nvidia(host, on_the_bus(host)):
             import pynvml  # noqa: F401
+
+    def shares_a_child(self, target: Target[Settings]) -> bool:
+        return not target.name
 
     def denial(self, target: Target[Settings], memo: Optional[Memo]) -> Found:
         denied: Found = {**NO_GPU, HEALTHY: False}

@@ -147,10 +147,11 @@ class Software(Probe[Settings, Version]):
         if target.name == MODULE_SYSTEM:
             return read_module_system(host)
         try:
-            return read_entry(host, target, memo)
+            reading = read_entry(host, target, memo)
         except OSError as error:
             reason = f"{error.filename or target.name}: {error.strerror}"
-            return Reading(FAILED, reason, target.false_flags())
+            reading = Reading(FAILED, reason, target.false_flags())
+        return reading._replace(paths=reading.paths or self.paths(target))
 
 
 def command_of(target: Target[Settings]) -> Optional[str]:
@@ -178,7 +179,7 @@ def read_module_system(host: Host) -> Reading:
 def read_entry(host: Host, target: Target[Settings], memo: Optional[Version]) -> Reading:
     settings, name = target.settings, target.name.upper()
     command = command_of(target)
-    path = module = None
+    path = module = modulefile = None
     sought = []
     if command:
         path = find_command(host, command, settings["search_path"])
@@ -188,9 +189,8 @@ def read_entry(host: Host, target: Target[Settings], memo: Optional[Version]) ->
         path = next((found for each in settings["path"] for found in host.glob(each)), None)
         sought.append(f"nothing that a job can reach at {', '.join(settings['path'])}")
     if settings["module"]:
-        module = modules.find(
-            host, modules.folders(host, settings["module_path"]), settings["module"]
-        )
+        folders = modules.folders(host, settings["module_path"])
+        module, modulefile = modules.find(host, folders, settings["module"]) or (None, None)
         sought.append(f"no modulefile {settings['module']}")
     if not (path or module):
         return Reading(ABSENT, "; ".join(sought), target.false_flags())
@@ -213,9 +213,10 @@ def read_entry(host: Host, target: Target[Settings], memo: Optional[Version]) ->
         if memo["fault"]:
             return Reading(FAILED, memo["fault"], target.false_flags())
         values[f"{name}_VERSION"] = memo["version"]
+    paths = [each for each in (path, modulefile) if each]
     unknown = "it names no version" if host.live else "no program is run on a captured node"
     why = {key: unknown for key, value in values.items() if value is None}
-    return Reading(OK, f"found {path or f'module {module}'}", values, why, memo=memo)
+    return Reading(OK, f"found {path or f'module {module}'}", values, why, memo=memo, paths=paths)
 
 
 def must_answer(host: Host, path: str) -> None:

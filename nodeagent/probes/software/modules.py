@@ -1,7 +1,7 @@
 """Lmod and Environment Modules. A module is looked up by name; no tree is walked or evaluated."""
 
 import re
-from typing import Optional
+from typing import NamedTuple, Optional
 
 from nodeagent.system.host import Host, natural_order
 
@@ -32,6 +32,13 @@ USUAL_FOLDERS = (
 )
 
 
+class Module(NamedTuple):
+    """A modulefile."""
+
+    name: str  # in full, as `module load` takes it
+    file: str
+
+
 def init_script(host: Host) -> Optional[str]:
     return next(filter(host.stat, INIT_SCRIPTS), None)
 
@@ -48,17 +55,17 @@ def folders(host: Host, configured: Optional[list[str]]) -> list[str]:
     return [folder for pattern in patterns for folder in host.glob(pattern)]
 
 
-def find(host: Host, search: list[str], name: str) -> Optional[str]:
-    """The full name to hand to `module load`: the version marked default, or else the highest."""
+def find(host: Host, search: list[str], name: str) -> Optional[Module]:
+    """Of several versions, the one marked default, or else the highest."""
     return next(filter(None, (_find_below(host, folder, name, 3) for folder in search)), None)
 
 
-def _find_below(host: Host, folder: str, name: str, depth: int) -> Optional[str]:
+def _find_below(host: Host, folder: str, name: str, depth: int) -> Optional[Module]:
     path = f"{folder}/{name}"
     if host.stat(f"{path}.lua") and host.touch(f"{path}.lua"):
-        return name
+        return Module(name, f"{path}.lua")
     if not host.is_folder(path):
-        return name if host.stat(path) and host.read(path, 8) == "#%Module" else None
+        return Module(name, path) if host.stat(path) and host.read(path, 8) == "#%Module" else None
     versions = {entry.removesuffix(".lua") for entry in host.entries(path) if _is_visible(entry)}
     default = _default_version(host, path)
     for version in sorted(versions, key=lambda v: (v == default, natural_order(v)), reverse=True):

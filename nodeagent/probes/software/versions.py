@@ -31,17 +31,22 @@ def version_of(host: Host, argv: list[str], last: Optional[Version]) -> Version:
     key = [argv, fingerprint(host, argv[0])]
     if last and last["key"] == key:
         return last
-    run = host.ask(" ".join(argv), lambda: run_for_version(argv)) or Run(version=None, fault="")
+    run = host.ask(" ".join(argv), lambda: run_for_version(host, argv)) or Run(
+        version=None, fault=""
+    )
     return Version(key=key, version=run["version"], fault=run["fault"])
 
 
-def run_for_version(argv: list[str]) -> Run:
+def run_for_version(host: Host, argv: list[str]) -> Run:
     result = programs.run(argv, env={})
     if result.code > 0:  # Open MPI 5 does not start without a HOME, which a job can set
         result = programs.run(argv, env={"HOME": "/"})
     # 126 and 127 mean that it could not start. Other codes may only mean an unknown option.
     if not result.cut_short and (result.code < 0 or result.code in (126, 127)):
-        return {"version": None, "fault": f"{argv[0]} does not run: {result.complaint()}"}
+        return {
+            "version": None,
+            "fault": f"{argv[0]} does not run: {host.quote(result.complaint())}",
+        }
     worked = result.cut_short or result.code == 0
     return {
         "version": parse_version(f"{result.out}\n{result.err}") if worked else None,
