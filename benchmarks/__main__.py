@@ -1,4 +1,7 @@
-"""python -m benchmarks [small] [large] [huge] [pool] [fleet]: one table; by default, all."""
+"""python -m benchmarks [small] [large] [huge] [pool] [trixie] [forky] [fleet]
+
+Prints one table; by default, of all parts. trixie and forky count jobs on HTCondor 23.9 and 25.14.
+"""
 
 import os
 import subprocess
@@ -6,12 +9,13 @@ import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks import fleet, pool
+from benchmarks import fleet, jobs, pool
 from benchmarks.table import heading
+from tests.pool.image import PACKAGES
 from tests.pool.pool import build_package
 
 SCALES = {"small": 0, "large": 1, "huge": 10}
-PARTS = (*SCALES, "pool", "fleet")
+PARTS = (*SCALES, "pool", *PACKAGES, "fleet")
 
 
 def main(parts):
@@ -43,6 +47,8 @@ def main(parts):
                 subprocess.run([*namespaces, *node], check=True)
             elif part == "pool":
                 pool.main(deb)
+            elif part in PACKAGES:
+                jobs.main(deb, part)
             else:
                 fleet.main()
 

@@ -31,7 +31,8 @@ def main():
             for when, advert in play([(now, world(now)) for now in readings], DAY, jitter)[1:]:
                 (others if advert["HAS"] else losses)[int(when)] += 1
         daily = (sum(losses.values()) + sum(others.values())) / NODES
-        row(f"fleet: {name}: reconfigs a node a day", f"{daily:.1f}")
-        for kind, counts in (("losses", losses), ("gains" if losses else "reconfigs", others)):
+        row(f"fleet: {name}: updates a node a day", f"{daily:.1f}")
+        row(f"fleet: {name}: mean updates a second", f"{daily * NODES / DAY:.1f}")
+        for kind, counts in (("losses", losses), ("gains" if losses else "updates", others)):
             if counts:
                 row(f"fleet: {name}: peak {kind} a second", str(max(counts.values())))

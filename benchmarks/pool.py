@@ -36,12 +36,8 @@ def fault_to_collector(pool):
             pool.remount()
             pool.expect(HAS_OASIS)
         time.sleep(pause - 3 - time.time() % 1)
-        edit = (
-            f"printf 'Turn = {turn}\\nSTARTD_ATTRS = Turn\\n' > /etc/condor/config.d/50-test.conf"
-        )
-        times["bare"].append(
-            until_collector_says(pool, f"{edit}; condor_reconfig -startd", f"Turn =?= {turn}")
-        )
+        update = f"echo Turn = {turn} | condor_update_machine_ad"
+        times["bare"].append(until_collector_says(pool, update, f"Turn =?= {turn}"))
     bare = statistics.median(times["bare"])
     for name in faults:
         ours = statistics.median(times[name])
@@ -49,7 +45,7 @@ def fault_to_collector(pool):
         row(
             f"pool: {name}, to the collector",
             figure,
-            f"bare reconfig {bare:.2f} s",
+            f"bare update {bare:.2f} s",
             f"{ours - bare:+.2f} s; +0.3",
         )
 
