@@ -7,7 +7,8 @@ from typing import Protocol
 from nodeagent import outputs
 from nodeagent.advert import history, overrides, state
 from nodeagent.commands.arguments import Arguments
-from nodeagent.commands.oneshot import become_the_agent, call_aloud, publish, survey_aloud, warn_of
+from nodeagent.commands.oneshot import call_aloud, survey_aloud, warn_of
+from nodeagent.commands.ownership import become_the_agent, publish
 from nodeagent.config.validate import load_checked
 from nodeagent.htcondor import fragment
 from nodeagent.system import files

@@ -76,23 +76,15 @@ def main(arguments: CaptureArguments) -> int:
 
 def hide_version_arguments(config: Config, answers: dict[str, object]) -> None:
     """They can hold a licence key. A replay runs nothing, so any word does in their place."""
-    renamed: dict[str, str] = {}
-    entries = software.PROBE.table(config)["entries"]
-    for name, entry in entries.items():
-        arguments = cast(software.Settings, entry).get("version")
+    table, recorded = software.PROBE.table(config), dict(answers)
+    for name, entry in table["entries"].items():
+        arguments = software.PROBE.target(table, name).settings["version"]
         if arguments and isinstance(arguments, list) and arguments != ["--version"]:
             suffix, word = " ".join(["", *arguments]), f"version-of-{name}"
             cast(software.Settings, entry)["version"] = [word]
-            renamed.update(
-                {
-                    f"{question.removesuffix(suffix)} {word}": question
-                    for question in answers
-                    if question.endswith(suffix)
-                }
-            )
-    answers.update({new: answers[old] for new, old in renamed.items()})
-    for old in set(renamed.values()):
-        del answers[old]
+            for question in (each for each in recorded if each.endswith(suffix)):
+                answers.pop(question, None)
+                answers[f"{question.removesuffix(suffix)} {word}"] = recorded[question]
 
 
 def anonymiser() -> Callable[[str], str]:

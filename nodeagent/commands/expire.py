@@ -8,7 +8,7 @@ from typing import Optional
 from nodeagent import outputs
 from nodeagent.advert import state
 from nodeagent.commands.arguments import Arguments
-from nodeagent.commands.oneshot import publish
+from nodeagent.commands.ownership import publish
 from nodeagent.config.last_good import load_or_recall
 from nodeagent.system import files
 from nodeagent.system.files import Places

@@ -7,7 +7,7 @@ from contextlib import suppress
 from typing import Optional
 
 from nodeagent.commands.arguments import Arguments
-from nodeagent.commands.oneshot import become_the_agent
+from nodeagent.commands.ownership import become_the_agent
 from nodeagent.config import last_good
 from nodeagent.daemon.agent import Agent
 from nodeagent.daemon.systemd import Systemd

@@ -3,7 +3,7 @@
 from nodeagent import outputs
 from nodeagent.advert import state
 from nodeagent.commands.arguments import Arguments
-from nodeagent.commands.oneshot import become_the_agent, publish
+from nodeagent.commands.ownership import become_the_agent, publish
 from nodeagent.config.last_good import load_or_recall
 from nodeagent.model import BadInput
 from nodeagent.system import files

@@ -3,10 +3,12 @@
 import os
 import select
 import socket
+import time
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Optional
 
+from nodeagent.daemon.pacing import Budget
 from nodeagent.runtime.loop import Callback, Loop, Timer
 from nodeagent.system import mounts
 from nodeagent.system.processes import exists
@@ -71,6 +73,7 @@ class MountWatch:
         self.loop, self.on_change = loop, on_change
         self._table = os.open(mounts.MOUNTINFO, os.O_RDONLY)
         self._lines = self._read()
+        self._budget = Budget(share=0.002, burst=0.1)  # for a short table and very many targets
         self._listen()
 
     def _read(self) -> set[bytes]:
@@ -83,10 +86,11 @@ class MountWatch:
 
     def _changed(self) -> None:
         self.loop.forget(self._table)  # the kernel remembers an event that comes in the pause
-        lines = self._read()
-        self.loop.after(sum(map(len, lines)) / TABLE_BYTES_A_SECOND, self._listen)
+        began, lines = time.process_time(), self._read()
         changed, self._lines = lines ^ self._lines, lines
         self.on_change({mount.point for mount in mounts.parse(os.fsdecode(b"".join(changed)))})
+        pause = sum(map(len, lines)) / TABLE_BYTES_A_SECOND
+        self.loop.after(max(pause, self._budget.spend(time.process_time() - began)), self._listen)
 
 
 class LinkWatch:

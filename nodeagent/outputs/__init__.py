@@ -1,12 +1,14 @@
 """Where the advert goes, a module for each destination."""
 
 from importlib import import_module
-from typing import NamedTuple, Optional
+from typing import TYPE_CHECKING, NamedTuple, Optional
 
-from nodeagent.advert.state import Retired, State
 from nodeagent.outputs.base import AnyOutput, Receipt
 from nodeagent.settings import Config, Table
 from nodeagent.system.files import Places
+
+if TYPE_CHECKING:  # reading the config loads this module, and needs no state
+    from nodeagent.advert.state import Retired, State
 
 # Each of these modules has an OUTPUT.
 MODULES = (
@@ -40,14 +42,14 @@ class Destination(NamedTuple):
     def key(self) -> str:
         return f"{self.title} to {self.output.destination(self.settings)}"
 
-    def send(self, places: Places, state: State, last: Optional[Receipt]) -> Receipt:
+    def send(self, places: Places, state: "State", last: Optional[Receipt]) -> Receipt:
         """In a child."""
         if self.is_retired:
             return self.output.withdraw(self.settings, places)
         return self.output.publish(self.settings, places, state, last)
 
 
-def destinations(state: State) -> list[Destination]:
+def destinations(state: "State") -> list[Destination]:
     """The retired ones first, and last those that show how the schedulers stand."""
     found = [
         Destination(output, output.restored(each["settings"]), is_retired=True)
@@ -61,11 +63,11 @@ def destinations(state: State) -> list[Destination]:
     return found
 
 
-def still_retired(remaining: list[Destination]) -> list[Retired]:
-    return [Retired(output=d.output.name, settings=d.settings) for d in remaining if d.is_retired]
+def still_retired(remaining: list[Destination]) -> list["Retired"]:
+    return [{"output": d.output.name, "settings": d.settings} for d in remaining if d.is_retired]
 
 
-def with_destinations(state: State, config: Optional[Config]) -> State:
+def with_destinations(state: "State", config: Optional[Config]) -> "State":
     """The state for the outputs that the config turns on. Any other that it had is retired."""
     tables = [(output, output.table(config)) for output in OUTPUTS] if config else []
     current = [Destination(output, table) for output, table in tables if output.destination(table)]

@@ -1,12 +1,14 @@
 """What an output declares, and the receipt for a publication."""
 
 from collections.abc import Callable, Mapping
-from typing import Generic, NamedTuple, Optional, TypeVar, cast
+from typing import TYPE_CHECKING, Generic, NamedTuple, Optional, TypeVar, cast
 
-from nodeagent.advert.state import OutputState, State
 from nodeagent.model import Attribute, Standing, Values
 from nodeagent.settings import Config, Setting, Table, User, boolean, defaults_of, table_in
 from nodeagent.system.files import Places
+
+if TYPE_CHECKING:  # reading the config loads this module, and needs no state
+    from nodeagent.advert.state import OutputState, State
 
 PUBLISH_TIMEOUT = 90
 Settings = TypeVar("Settings", bound=Mapping[str, object])
@@ -28,7 +30,7 @@ class Receipt(NamedTuple):
     job_logs: list[str] = []  # for `await_failed_job`
     memo: object = None  # for the next publication
 
-    def summary(self, earlier: Optional[OutputState]) -> OutputState:
+    def summary(self, earlier: Optional["OutputState"]) -> "OutputState":
         return {
             "status": self.status,
             "detail": self.detail,
@@ -61,7 +63,7 @@ class Output(Generic[Settings]):
         """Where it publishes, or "" for nowhere. If this changes, the old place is cleared."""
         return ""
 
-    def content(self, state: State) -> object:
+    def content(self, state: "State") -> object:
         """The part of the state that it shows. It is published whenever this changes."""
         return state.advert, state.config_digest, state.last_loss
 
@@ -69,12 +71,14 @@ class Output(Generic[Settings]):
         """Import what `publish` needs, so that each of the daemon's children need not."""
 
     def publish(
-        self, settings: Settings, places: Places, state: State, last: Optional[Receipt]
+        self, settings: Settings, places: Places, state: "State", last: Optional[Receipt]
     ) -> Receipt:
         """Runs in a child, as root."""
         raise NotImplementedError
 
     def withdraw(self, settings: Settings, places: Places) -> Receipt:
+        from nodeagent.advert.state import State
+
         return self.publish(settings, places, State(), None)
 
     def await_failed_job(self, job_log: str, user: Optional[User]) -> None:

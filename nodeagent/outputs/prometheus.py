@@ -2,10 +2,9 @@
 
 import time
 from collections.abc import Iterator
-from typing import Annotated, Any, Optional, TypedDict
+from typing import TYPE_CHECKING, Annotated, Any, Optional, TypedDict
 
 from nodeagent import __version__
-from nodeagent.advert.state import OutputState, State
 from nodeagent.model import CONFIRMED, STATUSES, UNCONFIRMED, UNUSED, Metric, Sample
 from nodeagent.outputs.base import Output, Receipt
 from nodeagent.probes import PROBES
@@ -13,6 +12,9 @@ from nodeagent.settings import Setting, absolute_path, address, or_empty
 from nodeagent.system import files
 from nodeagent.system.files import Places
 from nodeagent.text import printable, shorten
+
+if TYPE_CHECKING:  # reading the config loads this module, and needs no state
+    from nodeagent.advert.state import OutputState, State
 
 PREFIX = "nodeagent_"
 TARGET = ("probe", "target")
@@ -45,7 +47,7 @@ METRICS = (
 )
 
 
-def samples(state: State) -> Iterator[Sample]:
+def samples(state: "State") -> Iterator[Sample]:
     yield BUILD.sample(1, __version__)
     yield CONFIG_OK.sample(not state.config_error)
     yield HEARTBEAT.sample(round(time.time() - state.age))
@@ -69,13 +71,13 @@ def samples(state: State) -> Iterator[Sample]:
         yield UPDATES.sample(output["light_updates"], name)
 
 
-def schedulers(state: State) -> dict[str, OutputState]:
+def schedulers(state: "State") -> dict[str, "OutputState"]:
     return {
         name: each for name, each in state.outputs.items() if not name.startswith(Textfile.name)
     }
 
 
-def render(state: State) -> bytes:
+def render(state: "State") -> bytes:
     # The library costs 12 MiB and 70 ms, so only the child that needs it loads it.
     from prometheus_client import CollectorRegistry, generate_latest
     from prometheus_client.metrics_core import CounterMetricFamily, GaugeMetricFamily
@@ -125,13 +127,13 @@ class Textfile(Output[Settings]):
     def destination(self, settings: Settings) -> str:
         return settings["textfile"]
 
-    def content(self, state: State) -> object:
+    def content(self, state: "State") -> object:
         statuses = [reading.status for reading in state.readings.values()]
         marks = list(state.held), list(state.overrides), state.config_error
         return super().content(state), statuses, marks, schedulers(state)
 
     def publish(
-        self, settings: Settings, places: Places, state: State, last: Optional[Receipt]
+        self, settings: Settings, places: Places, state: "State", last: Optional[Receipt]
     ) -> Receipt:
         path = settings["textfile"]
         try:

@@ -2,9 +2,8 @@
 
 import json
 import re
-from typing import Annotated, Optional, TypedDict
+from typing import TYPE_CHECKING, Annotated, Optional, TypedDict
 
-from nodeagent.advert.state import State
 from nodeagent.model import CONFIRMED, UNCONFIRMED, UNUSED, Problem, Values
 from nodeagent.outputs.base import Offer, Output, Receipt, opt_in
 from nodeagent.outputs.names import own_node
@@ -12,6 +11,9 @@ from nodeagent.settings import Setting, node_name, period
 from nodeagent.system import files
 from nodeagent.system.files import Places
 from nodeagent.system.programs import run_tool
+
+if TYPE_CHECKING:  # reading the config loads this module, and needs no state
+    from nodeagent.advert.state import State
 
 FORMAT = 1
 LISTS = ("AvailableFeatures", "ActiveFeatures")
@@ -60,7 +62,7 @@ class Slurm(Output[Settings]):
         return "slurmctld" if settings["enabled"] else ""
 
     def publish(
-        self, settings: Settings, places: Places, state: State, last: Optional[Receipt]
+        self, settings: Settings, places: Places, state: "State", last: Optional[Receipt]
     ) -> Receipt:
         if places.private:
             return Receipt(UNUSED, "this is not the node's own agent, so Slurm is told nothing")

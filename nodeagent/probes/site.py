@@ -60,7 +60,8 @@ class SiteProbe(Probe[Settings, None]):
         return dict.fromkeys(target.settings["provides"] or (), PROVIDED)
 
     def read(self, host: Host, target: Target[Settings], memo: None) -> Reading:
-        return run(host, target.settings["command"], target.settings["provides"])
+        argv = target.settings["command"]
+        return run(host, argv, target.settings["provides"])._replace(paths=argv[:1])
 
 
 def run(host: Host, argv: list[str], provides: list[str]) -> Reading:

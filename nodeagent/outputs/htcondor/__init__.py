@@ -1,12 +1,14 @@
 """The advert as the attributes of every startd on the node."""
 
-from typing import Annotated, Optional, TypedDict
+from typing import TYPE_CHECKING, Annotated, Optional, TypedDict
 
-from nodeagent.advert.state import State
 from nodeagent.htcondor import classad
 from nodeagent.outputs.base import Offer, Output, Receipt
 from nodeagent.settings import Setting, User, boolean, duration
 from nodeagent.system.files import Places
+
+if TYPE_CHECKING:  # reading the config loads this module, and needs no state
+    from nodeagent.advert.state import State
 
 
 class Settings(TypedDict):
@@ -37,7 +39,7 @@ class HTCondor(Output[Settings]):
         from nodeagent.outputs.htcondor import publication  # noqa: F401
 
     def publish(
-        self, settings: Settings, places: Places, state: State, last: Optional[Receipt]
+        self, settings: Settings, places: Places, state: "State", last: Optional[Receipt]
     ) -> Receipt:
         from nodeagent.outputs.htcondor.publication import Publication
 
