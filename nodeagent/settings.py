@@ -113,6 +113,13 @@ def arguments(value: Any) -> list[str]:
     return value
 
 
+def regular_expression(value: Any) -> str:
+    try:
+        return str(re.compile(value).pattern)
+    except (re.error, TypeError, OverflowError) as error:
+        raise ValueError(f"a regular expression in single quotes ({error})") from None
+
+
 def address(value: Any) -> str:
     host, _, port = value.strip().rpartition(":") if isinstance(value, str) else ("", "", "")
     if not (host and port.isascii() and port.isdigit() and 0 < int(port) < 65536):

@@ -1,10 +1,12 @@
 import os
+import subprocess
 
 import pytest
 
 from nodeagent.probes.software.versions import parse_version
 from tests.fakes.nodes import lay_out
 from tests.support import Probed, eventually
+from tests.support import tool as find_tool
 
 PROGRAM = "#!/bin/sh\necho tool 1.2.3\n"
 MODULES = "usr/share/modulefiles"
@@ -30,6 +32,11 @@ def tool(public, config):
         ("v5.6.9", "5.6.9"),
         ("This is perl 5, version 36, subversion 0 (v5.36.0)", "5.36.0"),
         ("no number", None),
+        (":-) SIM - sim, 2031 (-:\nSIM version:  2031\nFFT library: fftw-3.3.10", "2031"),
+        ("Some MPI Library, Version 2018 Update 3 Build 20180411", "2018.3"),
+        ("5.34/38", "5.34.38"),
+        ("Warning: libfoo 1.1 is old\ntool 2.4", "2.4"),
+        ("Loaded /opt/1.5/etc\ntool 2.4", "2.4"),
     ],
 )
 def test_versions(output, version):
@@ -53,6 +60,38 @@ def test_the_version_setting(tool, setting, version):
         tool('#!/bin/sh\n[ "$1" = -V ] && echo 2.0', f"version = {setting}").get("TOOL_VERSION")
         == version
     )
+
+
+@pytest.mark.parametrize(
+    ("pattern", "version"), [(r"release (\S+)", "R9b"), (r"R\d", "R9"), ("x", None)]
+)
+def test_a_version_pattern(tool, pattern, version):
+    found = tool("#!/bin/sh\necho tool 1.0 release R9b", f"version_pattern = '{pattern}'")
+    assert (found["HAS_TOOL"], found.get("TOOL_VERSION")) == (True, version)
+
+
+def test_a_program_whose_library_is_too_old_is_false(public, config):
+    def build(*args, source):
+        command = [find_tool("cc"), "-xc", "-", *args]
+        subprocess.run(command, input=source, text=True, cwd=public, check=True)
+
+    def build_library(version):
+        (public / "versions").write_text(f"{version} {{ f; }};")
+        options = "-shared -fPIC -Wl,--version-script=versions -o libf.so"
+        build(*options.split(), source="int f(void) { return 0; }")
+
+    build_library("NEW")
+    main = "int f(void); int main(void) { return f(); }"
+    build("-L.", "-lf", f"-Wl,-rpath,{public}", "-o", "app", source=main)
+    settings = config(f'[software.app]\ncommand = "{public}/app"')
+    assert Probed("software", "--config", settings)["HAS_APP"] is True
+    build_library("OLD")
+    assert Probed("software", "--config", settings)["HAS_APP"] is False
+
+
+def test_openhpc_has_a_folder_for_each_version(captured):
+    tree = {f"opt/ohpc/pub/mpi/mpich-gnu/{each}/bin/mpirun": PROGRAM for each in ("3.9", "3.10")}
+    assert captured("software", tree)["MPIRUN_PATH"].endswith("/3.10/bin/mpirun")
 
 
 def test_it_runs_as_an_ordinary_user_with_nothing_inherited(tool):

@@ -7,7 +7,14 @@ from nodeagent.model import ABSENT, FAILED, OK, Attribute, Found, Reading
 from nodeagent.probes.base import HUNG_MOUNT, Probe, ProbeSettings, Target, filled
 from nodeagent.probes.software import modules, mpi
 from nodeagent.probes.software.versions import Version, version_of
-from nodeagent.settings import Setting, absolute_path, arguments, list_of, matching
+from nodeagent.settings import (
+    Setting,
+    absolute_path,
+    arguments,
+    list_of,
+    matching,
+    regular_expression,
+)
 from nodeagent.system.host import Host
 
 DEFAULT_COMMANDS = {
@@ -29,6 +36,7 @@ MPI_FOLDERS = [
     "/opt/amazon/openmpi*/bin",
     "/opt/intel/oneapi/mpi/latest/bin",
     "/opt/ohpc/pub/mpi/*/bin",
+    "/opt/ohpc/pub/mpi/*/*/bin",
 ]
 
 ATTRIBUTES = (
@@ -102,6 +110,15 @@ class Settings(ProbeSettings):
             version_setting,
             'Arguments that print the version (a command\'s default is `["--version"]`), '
             'a fixed version such as `"1.2"`, or false to run nothing.',
+            per_entry=True,
+        ),
+    ]
+    version_pattern: Annotated[
+        Optional[str],
+        Setting(
+            None,
+            regular_expression,
+            "A regular expression for the version in that output: its first group, or all of it.",
             per_entry=True,
         ),
     ]
@@ -209,7 +226,7 @@ def read_entry(host: Host, target: Target[Settings], memo: Optional[Version]) ->
     if isinstance(version, str):
         values[f"{name}_VERSION"] = version
     elif path and version:
-        memo = version_of(host, [path, *version], memo)
+        memo = version_of(host, [path, *version], memo, settings["version_pattern"] or "")
         if memo["fault"]:
             return Reading(FAILED, memo["fault"], target.false_flags())
         values[f"{name}_VERSION"] = memo["version"]
