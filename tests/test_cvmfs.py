@@ -72,6 +72,8 @@ def test_what_autofs_mounted_for_a_job_is_not_probed(captured):
         'CVMFS_REPOSITORIES="$CVMFS_REPOSITORIES, cms" # comment\r\n',
         "export CVMFS_REPOSITORIES=atlas.cern.ch,\\\ncms.cern.ch\n#CVMFS_REPOSITORIES=no",
         "\ufeffCVMFS_REPOSITORIES='atlas,\ncms,../escape,$(id)'",
+        'CVMFS_REPOSITORIES="$( (echo atlas.cern.ch; echo cms; ls /cvmfs)|sort -u|paste -sd ,)"',
+        "CVMFS_REPOSITORIES=`echo atlas cms | tr ' ' ,`,$(cat /etc/more.list other words)",
     ],
 )
 def test_the_clients_own_list(captured, local):

@@ -19,6 +19,7 @@ from nodeagent.settings import (
 )
 from nodeagent.system import mounts
 from nodeagent.system.host import NOT_THERE, Host
+from nodeagent.system.shell_text import without_commands
 from nodeagent.text import suggestion
 
 MAX_REPOSITORIES = 500
@@ -224,7 +225,9 @@ def configured_repositories(host: Host) -> list[str]:
     assignment = r"""(?m)^[ \t]*(?:export +)?(\w+)=((?:"[^"]*"|'[^']*'|\\\n|[^\s"';#])*)"""
     for pattern in CLIENT_CONFIG:
         for path in sorted(host.glob(f"/etc/cvmfs/{pattern}")):
-            for name, value in re.findall(assignment, host.text(path).replace("\r\n", "\n")):
+            for name, value in re.findall(
+                assignment, without_commands(host.text(path).replace("\r\n", "\n"))
+            ):
                 bare = re.sub(r"""["']|\\\n""", "", value)
                 expanded = re.sub(r"\$\{?(\w+)\}?", lambda use: variables.get(use[1], ""), bare)
                 variables[name] = expanded[:1_000_000]

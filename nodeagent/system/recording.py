@@ -9,6 +9,7 @@ from nodeagent.model import Reading, RecordedFile
 from nodeagent.system import mounts
 from nodeagent.system.host import MAX_FILE_BYTES, Answer, Host
 from nodeagent.system.processes import BATCH_DAEMONS
+from nodeagent.system.shell_text import without_commands
 
 # Of these files only the matching lines are kept.
 LINES = {
@@ -105,7 +106,8 @@ def plain_file(text: str) -> RecordedFile:
 
 def needed_lines(path: str, text: str) -> str:
     if path.startswith("/etc/cvmfs/"):  # the rest of a line can be a proxy's password
-        return "".join(f"{each}\n" for each in CVMFS_ASSIGNMENT.findall(text.replace("\r", "")))
+        plain = without_commands(text.replace("\r", ""))
+        return "".join(f"{each}\n" for each in CVMFS_ASSIGNMENT.findall(plain))
     for paths, lines in LINES.items():
         if re.fullmatch(paths, path):
             return "".join(line for line in text.splitlines(keepends=True) if re.match(lines, line))
