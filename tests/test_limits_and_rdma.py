@@ -6,7 +6,8 @@ from tests.support import Probed, corpus
 
 def test_limits_of_the_startd(captured):
     found = captured("limits", process(50, "condor_startd"))
-    assert found == {"MEMLOCK_KB": 64, "HAS_UNLIMITED_MEMLOCK": False, "ULIMIT_STACK_SIZE": 8192}
+    assert found == {"MEMLOCK_KB": 64, "HAS_UNLIMITED_MEMLOCK": False, "ULIMIT_STACK_SIZE": -1}
+    assert captured("limits", process(50, "pbs_mom"))["ULIMIT_STACK_SIZE"] == 8192
 
 
 @pytest.mark.parametrize("daemon", ["slurmd", "pbs_mom", "sbatchd"])
@@ -47,8 +48,9 @@ def test_the_config_picks_between_two_daemons(captured):
         ),
         (
             rdma_port(layer="Ethernet") | {"sys/class/infiniband/mlx5_0/node_type": "4: RNIC"},
-            (False, False, None),
+            (False, False, 100.0),
         ),
+        (rdma_port(layer="Unknown"), (False, False, 100.0)),
         (
             rdma_port() | {"answers.json": '{"open /dev/infiniband/uverbs": false}'},
             (False, False, None),
@@ -58,6 +60,13 @@ def test_the_config_picks_between_two_daemons(captured):
 def test_rdma(captured, tree, expected):
     found = captured("infiniband", tree)
     assert (found["HAS_INFINIBAND"], found["HAS_ROCE"], found.get("RDMA_RATE_GBPS")) == expected
+    assert found.get("HAS_RDMA") == (bool(expected[2]) if tree else None)
+
+
+@pytest.mark.parametrize("memlock", [65536, "unlimited"])
+def test_a_link_that_goes_down_makes_no_node_ready_for_mpi(captured, memlock):
+    tree = process(50, "condor_startd", memlock=memlock) | {"usr/bin/mpirun": "#!"}
+    assert captured("", tree | rdma_port(state="1: DOWN"))["MPI_READY"] is False
 
 
 @pytest.mark.parametrize(("name", "rate"), [("procfs", 100.0), ("node_exporter", 40.0)])

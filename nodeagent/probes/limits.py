@@ -19,7 +19,7 @@ ATTRIBUTES = (
         DIRECT,
     ),
     Attribute("HAS_UNLIMITED_MEMLOCK", "boolean", "Jobs may lock any amount of memory.", DIRECT),
-    Attribute("ULIMIT_STACK_SIZE", "integer", "The soft stack limit in KiB; -1 for none.", DIRECT),
+    Attribute("ULIMIT_STACK_SIZE", "integer", "A job's stack limit in KiB; -1 for none.", DIRECT),
 )
 MEMLOCK = Metric("memlock_limit_bytes", ("daemon", "limit"), "The batch daemon's memlock limits.")
 
@@ -69,7 +69,9 @@ class Limits(Probe[Settings, BatchDaemon]):
             return Reading(ABSENT, reason, dict.fromkeys(target.attributes()))
 
         soft, hard = limit(table, "Max locked memory")
-        stack = limit(table, "Max stack size")[0]
+        stack, most_stack = limit(table, "Max stack size")
+        if name == "condor_startd":  # its starter raises the soft limit to the hard one
+            stack = most_stack
         values: Found = {
             MEMLOCK_KB: UNLIMITED_KB if soft is None else min(soft // 1024, UNLIMITED_KB),
             IS_UNLIMITED: soft is None,

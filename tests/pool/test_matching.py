@@ -150,6 +150,8 @@ def test_memlock_is_the_jobs_own_also_after_a_restart_with_a_drop_in(pool):
     assert pool.run_job(script="ulimit -l").replace("unlimited", str(2**53 - 1)) == pool.value(
         "MEMLOCK_KB"
     )
+    stack = pool.run_job(script="ulimit -s").replace("unlimited", "-1")
+    assert stack == pool.value("ULIMIT_STACK_SIZE")
     folder = "/etc/systemd/system/condor.service.d"
     pool.write(f"{folder}/memlock.conf", "[Service]\nLimitMEMLOCK=64K\n")
     try:

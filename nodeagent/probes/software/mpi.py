@@ -4,12 +4,15 @@ from nodeagent.model import Attribute, Derived, Values
 
 
 def has_rdma(advert: Values) -> bool:
-    return bool(advert.get("HAS_INFINIBAND") or advert.get("HAS_ROCE"))
+    """Whether there is a device, working or not. MPI libraries lock memory for any."""
+    return "HAS_RDMA" in advert
 
 
 def is_ready(advert: Values) -> tuple[bool, str]:
     if advert["HAS_MPIRUN"] is not True:
         return False, "HAS_MPIRUN is false"
+    if advert.get("HAS_RDMA") is False:
+        return False, "there is an RDMA device, and no port is active"
     if has_rdma(advert) and not advert.get("HAS_UNLIMITED_MEMLOCK"):
         why = "RDMA needs LimitMEMLOCK=infinity for the batch daemon; see `nodeagent doctor`"
         return False, why
@@ -18,8 +21,10 @@ def is_ready(advert: Values) -> tuple[bool, str]:
 
 MPI_READY = Derived(
     Attribute(
-        "MPI_READY", "boolean", "There is an mpirun and, where there is RDMA, unlimited memlock."
+        "MPI_READY",
+        "boolean",
+        "There is an mpirun and, with an RDMA device, an active port and unlimited memlock.",
     ),
-    ("HAS_MPIRUN", "HAS_INFINIBAND", "HAS_ROCE", "HAS_UNLIMITED_MEMLOCK"),
+    ("HAS_MPIRUN", "HAS_RDMA", "HAS_UNLIMITED_MEMLOCK"),
     is_ready,
 )
