@@ -86,7 +86,8 @@ def nvml_library(tmp_path_factory):
 @pytest.fixture
 def nvml(nvml_library, public):
     """Set what the stub library says; returns the environment that loads it."""
-    shutil.copy(nvml_library, public)
+    for library in nvml_library.parent.iterdir():
+        shutil.copy(library, public)
 
     def scenario(text=""):
         (public / "scenario").write_text(text)

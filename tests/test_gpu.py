@@ -49,6 +49,8 @@ def test_what_is_no_gpu_is_not_counted_and_loads_no_library(gpus):
         ("init_error 4242", "NVML error 4242"),
         ("count 4000000000", "NVML claims"),
         ("garbage 1", "nothing sensible"),
+        ("cuda_error 802", "the fabric is not ready"),
+        ("cuda_error 999", "CUDA does not start: error 999"),
         ("crash 1", "signal 11"),
         ("hang 1", "no answer"),
     ],
@@ -67,6 +69,9 @@ def test_cards_with_no_working_driver_are_present_and_unusable(gpus, scenario, r
         ("temperature_error.1 15", "fallen off"),
         ("uncorrected.1 2", "uncorrected ECC"),
         ("remap_failed.1 1", "row remapping"),
+        ("compute_mode.1 2", "PROHIBITED"),
+        ("recovery.1 1", "needs a reset"),
+        ("licence.1 0", "no licence"),
         ("count 1", "does not offer it"),
     ],
 )
@@ -84,6 +89,26 @@ def test_a_field_that_a_card_lacks_is_no_fault(gpus):
     assert "NODE_GPU_MEMORY_MB" not in found
 
 
+def test_exclusive_mode_a_licence_and_no_recovery_action_are_no_fault(gpus):
+    assert summary(gpus("compute_mode 3 licence 1 recovery 0")) == [2, 2, True]
+
+
+def test_with_no_libcuda_no_card_is_usable(gpus, public):
+    (public / "libcuda.so.1").write_text("")  # so that the machine's own is not found either
+    assert "libcuda.so.1 cannot be loaded" in gpus().reason("gpu:drivers")
+
+
+def test_a_virtual_function_is_no_card(gpus):
+    function = pci(9) | {"sys/bus/pci/devices/0000:09:00.0/physfn": "-> ../0000:40:00.0"}
+    assert summary(gpus(tree=nvidia_cards() | function)) == [2, 2, True]
+
+
+def test_a_display_card_can_be_ignored(gpus):
+    tree = nvidia_cards() | pci(10, driver="nouveau")
+    found = gpus("compute_mode.1 2", 'ignore = ["0000:0A:00.0", "0000:41:00.0"]', tree)
+    assert summary(found) == [1, 1, True]
+
+
 def test_mig(gpus):
     assert gpus("mig.0 2")["NODE_GPU_MEMORY_MB"] == 5120
     assert summary(gpus("mig.0 0")) == [2, 1, True]
@@ -98,8 +123,9 @@ def test_only_the_failed_card_goes_offline(gpus):
     assert gpus("uncorrected.1 1", "offline_failed = true")["NODE_GPU_OFFLINE"] == [SECOND_CARD]
 
 
-def test_a_card_that_is_passed_through_is_no_fault(gpus):
-    assert summary(gpus(tree=nvidia_cards() | pci(9, driver="vfio-pci"))) == [3, 2, True]
+@pytest.mark.parametrize("driver", ["vfio-pci", "nvgrace_gpu_vfio_pci"])
+def test_a_card_that_is_passed_through_is_no_fault(gpus, driver):
+    assert summary(gpus(tree=nvidia_cards() | pci(9, driver=driver))) == [3, 2, True]
 
 
 def test_amd(gpus):

@@ -1,5 +1,6 @@
 """The files of made-up nodes. In a tree, a value that starts with "-> " is a link."""
 
+import shutil
 import subprocess
 from pathlib import Path
 
@@ -69,4 +70,5 @@ def build_nvml(folder):
     source = Path(__file__).with_name("nvml.c")
     library = Path(folder, "libnvidia-ml.so.1")
     subprocess.run(["cc", "-shared", "-fPIC", "-o", library, source], check=True)
+    shutil.copy(library, library.with_name("libcuda.so.1"))
     return library

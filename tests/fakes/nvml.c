@@ -1,5 +1,5 @@
-/* A stand-in for libnvidia-ml.so.1. It reads `key value` lines from the file `scenario` beside it;
- * a key that ends in .N applies to card N. */
+/* A stand-in for libnvidia-ml.so.1 and libcuda.so.1. It reads `key value` lines from the file
+ * `scenario` beside it; a key that ends in .N applies to card N. */
 #define _GNU_SOURCE
 #include <dlfcn.h>
 #include <signal.h>
@@ -87,3 +87,19 @@ int nvmlDeviceGetMigDeviceHandleByIndex(long handle, unsigned index, long *insta
     *instance = MIG + index + 1;
     return index > 0 && index <= OF("mig", 0) ? 0 : NOT_FOUND; /* the first slot is empty */
 }
+int nvmlDeviceGetComputeMode(long handle, int *mode) { *mode = OF("compute_mode", 0); return 0; }
+int nvmlDeviceGetFieldValues(long handle, int count, unsigned *field) {
+    field[7] = OF("recovery", -1) < 0 ? NOT_SUPPORTED : 0; /* after two ids, two times and a type */
+    field[8] = OF("recovery", 0);
+    return 0;
+}
+int nvmlDeviceGetVirtualizationMode(long handle, int *mode) {
+    *mode = OF("licence", -1) < 0 ? 0 : 2;
+    return 0;
+}
+int nvmlDeviceGetGridLicensableFeatures_v4(long handle, unsigned *answer) {
+    answer[0] = answer[1] = 1;    /* licensing applies, and there is one feature */
+    answer[3] = OF("licence", 0); /* its state, after its code */
+    return 0;
+}
+int cuInit(unsigned flags) { return setting("cuda_error", 0, 0); }

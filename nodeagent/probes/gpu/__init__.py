@@ -24,7 +24,7 @@ from nodeagent.probes.gpu.cards import (
     on_the_bus,
     with_silent_cards,
 )
-from nodeagent.settings import Setting, boolean, count, period
+from nodeagent.settings import Setting, boolean, count, list_of, matching, period
 from nodeagent.system.host import Host
 
 ATTRIBUTES = (
@@ -91,6 +91,19 @@ class Settings(ProbeSettings):
             "Take a failed NVIDIA card out of service, through OFFLINE_MACHINE_RESOURCE_GPUS.",
         ),
     ]
+    ignore: Annotated[
+        list[str],
+        Setting(
+            [],
+            list_of(
+                matching(
+                    r"(?i)[0-9a-f]{4}:[0-9a-f]{2}:[0-9a-f]{2}\.[0-7]",
+                    'a PCI address such as "0000:41:00.0"',
+                )
+            ),
+            "PCI addresses of cards that are not for jobs, such as a display card.",
+        ),
+    ]
 
 
 class KnownCards(TypedDict):
@@ -136,7 +149,8 @@ class Gpu(Probe[Settings, Memo]):
         return RESET_OR_REPLACE
 
     def read(self, host: Host, target: Target[Settings], memo: Optional[Memo]) -> Reading:
-        slots, settings = on_the_bus(host), target.settings
+        settings = target.settings
+        slots = [slot for slot in on_the_bus(host) if is_wanted(settings, slot.address)]
         if target.name:
             known = memo if isinstance(memo, dict) else KnownCards(ids={}, offline=[])
             return read_drivers(host, settings, slots, known)
@@ -146,6 +160,10 @@ class Gpu(Probe[Settings, Memo]):
         return Reading(ABSENT, "no NVIDIA or AMD card is on the PCI bus", {**total, **NO_GPU})
 
 
+def is_wanted(settings: Settings, address: str) -> bool:
+    return address not in map(str.lower, settings["ignore"])
+
+
 def read_drivers(host: Host, settings: Settings, slots: list[Slot], memo: KnownCards) -> Reading:
     nvml = nvidia.NO_ANSWER.copy()
     if has_nvidia(host, slots):
@@ -153,6 +171,7 @@ def read_drivers(host: Host, settings: Settings, slots: list[Slot], memo: KnownC
     answered = [*(Card(**card) for card in nvml["cards"]), *amd.cards(host)]
     failure = Card("", NVIDIA, nvml["fault"], remedy=nvml["remedy"])
     cards = with_silent_cards(answered, slots, memo["ids"], failure)
+    cards = [card for card in cards if is_wanted(settings, card.address)]
     usable = [card for card in cards if not (card.fault or card.idle)]
     faults = [f"GPU {card.address}: {card.fault}" for card in cards if card.fault]
     if len(usable) < settings["expect"]:

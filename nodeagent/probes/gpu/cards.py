@@ -56,6 +56,8 @@ def on_the_bus(host: Host) -> list[Slot]:
         vendor = host.text(f"{path}/vendor")
         if vendor not in (NVIDIA, AMD) or not host.text(f"{path}/class").startswith(CLASSES):
             continue
+        if host.stat(f"{path}/physfn"):  # a virtual function of another card
+            continue
         if vendor == NVIDIA or host.text(f"{path}/device") not in SERVER_CONSOLE_CHIPS:
             host.stat(f"{path}/driver")
             driver = host.resolve(f"{path}/driver").rpartition("/")[2]
@@ -77,7 +79,7 @@ def with_silent_cards(
         address, vendor, driver = slot.address, slot.vendor, slot.driver
         if address in cards:
             continue
-        if driver == "vfio-pci":
+        if "vfio" in driver or driver == "pci-stub":
             cards[address] = Card(address, vendor, idle="it is passed through to a virtual machine")
         elif vendor == NVIDIA and unplaced:
             cards[address] = unplaced.pop(0)._replace(address=address)

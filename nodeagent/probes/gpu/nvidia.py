@@ -29,6 +29,12 @@ ERRORS = {
         "drain the node and reboot it, so that the new driver is loaded",
     ),
 }
+CUDA_ERRORS = {802: "the fabric is not ready", 803: "libcuda and the driver differ in version"}
+MEND_CUDA = "check that libcuda is installed, nvidia_uvm loads and nvidia-fabricmanager runs"
+COMPUTE_PROHIBITED, VGPU_GUEST = 2, 2
+RECOVERY_ACTION = 230  # a field of NVML's
+# The actions that ask for a reset or a reboot. The others concern only traffic between cards.
+NEEDS_RESET = (1, 2, 4, 6, 7)
 
 
 class Answer(TypedDict, total=False):
@@ -56,11 +62,29 @@ def ask_driver() -> Answer:
     if count > MAX_CARDS:
         return {"fault": f"NVML claims {count} cards"}
     cuda = within(field("SystemGetCudaDriverVersion"), 1000, 99990)
+    cards = [read_card(index) for index in range(count)]
+    if any(not (card.fault or card.idle) for card in cards) and (fault := cuda_fault()):
+        cards = [
+            card if card.fault or card.idle else card._replace(fault=fault, remedy=MEND_CUDA)
+            for card in cards
+        ]
     return {
         "driver": clean(field("SystemGetDriverVersion")),
         "cuda": cuda and float(f"{cuda // 1000}.{cuda % 1000 // 10}"),
-        "cards": [read_card(index)._asdict() for index in range(count)],
+        "cards": [card._asdict() for card in cards],
     }
+
+
+def cuda_fault() -> str:
+    """NVML can answer where no CUDA program starts. With no context this takes no memory."""
+    import ctypes
+
+    try:
+        error = ctypes.CDLL("libcuda.so.1").cuInit(0)
+    except (OSError, AttributeError):
+        return "libcuda.so.1 cannot be loaded"
+    cause = CUDA_ERRORS.get(error, "")
+    return f"CUDA does not start: error {error}{cause and f', {cause}'}" if error else ""
 
 
 def describe(error: Any) -> tuple[str, str]:
@@ -99,7 +123,8 @@ def read_card(index: int) -> Card:
         if pci := field("DeviceGetPciInfo", handle):
             card = card._replace(address=f"{pci.domain:04x}:{pci.bus:02x}:{pci.device:02x}.0")
         card = card._replace(ids=uuid_of(handle), model=clean(field("DeviceGetName", handle)))
-        return with_health(with_capacity(card, handle), handle)
+        card = with_health(with_capacity(card, handle), handle)
+        return card if card.fault else with_permission(card, handle)
     except pynvml.NVMLError as error:
         fault, remedy = describe(error)
         return card._replace(fault=fault, remedy=remedy)
@@ -137,6 +162,24 @@ def with_capacity(card: Card, handle: Any) -> Card:
         memory_mb=min((size >> 20 for size in sizes if size), default=None),
         numbers=Numbers(gpu_memory_total_bytes=total, gpu_memory_used_bytes=used),
     )
+
+
+def with_permission(card: Card, handle: Any) -> Card:
+    """States in which a sound card refuses work."""
+    recovery = field("DeviceGetFieldValues", handle, [RECOVERY_ACTION])
+    if recovery and recovery[0].nvmlReturn == 0 and recovery[0].value.uiVal in NEEDS_RESET:
+        return card._replace(fault="it needs a reset")
+    if field("DeviceGetComputeMode", handle) == COMPUTE_PROHIBITED:
+        remedy = "nvidia-smi --compute-mode=DEFAULT, or list it in `ignore` under [gpu]"
+        return card._replace(fault="its compute mode is PROHIBITED", remedy=remedy)
+    if field("DeviceGetVirtualizationMode", handle) == VGPU_GUEST:
+        licences = field("DeviceGetGridLicensableFeatures", handle)
+        if licences and licences.isGridLicenseSupported:
+            features = licences.gridLicensableFeatures[: licences.licensableFeaturesCount]
+            if not any(feature.featureState for feature in features):
+                remedy = "check nvidia-gridd and the licence server"
+                return card._replace(fault="the vGPU has no licence", remedy=remedy)
+    return card
 
 
 def with_health(card: Card, handle: Any) -> Card:
