@@ -64,6 +64,7 @@ def test_the_elim_line_agrees_with_the_shared_section():
         9,
         0,
     ]
+    assert values["memlock_kb"] == 0x7FFFFFFF  # unlimited, within LSF's range
     first, head, *rows, last = shown("lsf-shared").splitlines()
     assert (first, head.split()[:4], last) == (
         "Begin Resource",

@@ -11,6 +11,7 @@ from nodeagent.outputs.names import legal_name
 from nodeagent.text import log
 
 INTERVAL = 15
+LARGEST = 0x7FFFFFFF
 NUMERIC = ("boolean", "integer", "real", "any")
 SYSTEMS = ("RHEL", "DEBIAN", "UBUNTU", "SUSE")
 RESERVED = """
@@ -78,7 +79,7 @@ def indices(advert: Values, declared: dict[str, Attribute]) -> dict[str, tuple[s
     numbers.update((name, 0) for name, attribute in declared.items() if attribute.type in NUMERIC)
     for name, value in advert.items():
         if isinstance(value, (int, float)):
-            numbers[name] = value + 0
+            numbers[name] = max(-LARGEST, min(value + 0, LARGEST))
     return dict(sorted((index_name(name), (name, number)) for name, number in numbers.items()))
 
 
