@@ -89,6 +89,16 @@ def test_a_reload_is_not_held_and_a_bad_file_changes_nothing(holding, public):
     holding.expect("HAS_APP", None)
 
 
+def test_one_reload_moves_health_from_a_site_probe_to_the_config(daemon):
+    script = 'command = ["/bin/echo", "NODE_IS_HEALTHY = true"]\nprovides = "NODE_IS_HEALTHY"'
+    daemon.configure(f"{QUIET}[site_probe.health]\n{script}")
+    daemon.start()
+    daemon.configure(f"{QUIET}[health]\nrequire = []")
+    daemon.process.send_signal(signal.SIGHUP)
+    daemon.expect("NODE_STATUS", "OK")
+    assert [change["new"] for change in daemon.state["history"]["NODE_IS_HEALTHY"]] == [True]
+
+
 def test_status_and_explain(holding):
     status = holding.command("status")
     assert status.returncode == 2

@@ -28,7 +28,10 @@ def advance(
         is_unchanged = same(before.advert.get(name), memory.advert.get(name)) and name not in unheld
         reason = facts.reasons.get(name, "nothing reports it any more")
         accepted[name] = state.accepted.get(name, reason) if is_unchanged else reason
-    advert, reasons = compose(config, memory.advert, accepted, overrides)
+    # A name that has just gone must not keep a derived attribute from taking it over.
+    current = {n: why for n, why in accepted.items() if n in facts.reasons or n in memory.advert}
+    advert, reasons = compose(config, memory.advert, current, overrides)
+    reasons = {**accepted, **reasons}
 
     overridden = {name.upper() for name in overrides}
     ended = {name.upper() for name in state.overrides} - overridden
