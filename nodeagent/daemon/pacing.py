@@ -7,7 +7,7 @@ from typing import Optional
 from nodeagent.runtime.loop import Callback, Timer
 from nodeagent.survey import Survey
 
-# The daemon's own share of a reading: the fork, the answer, the new state.
+# The daemon's own work: for a reading, the fork and the answer; for a round, the new state.
 OVERHEAD = 0.002
 
 
@@ -43,6 +43,7 @@ class Rereader:
 
     def _start(self) -> None:
         keys, callbacks, self._keys, self._on_start = self._keys, self._on_start, set(), []
+        self.budget.spend(OVERHEAD)
         for key in keys:
             if self.survey.request(key, outdated=True):
                 last = self.survey.readings.get(key)
