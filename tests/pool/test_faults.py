@@ -251,7 +251,8 @@ def test_a_loss_goes_out_whatever_the_startd_denies(fresh, app, denied, reconfig
 
 
 def test_a_collector_that_is_down(app):
-    with app.fault("condor_off -fast -collector; sleep 1", "condor_on -collector"):
+    stop = "condor_off -fast -collector; while pgrep -x condor_collecto; do sleep 0.1; done"
+    with app.fault(stop, "condor_on -collector"):
         app.sh("rmdir /opt/app")
         eventually(lambda: app.state["advert"]["HAS_APP"] is False)
         eventually(lambda: app.receipt["status"] == "confirmed")

@@ -22,7 +22,7 @@ class Run(TypedDict):
 
 
 class Version(Run):
-    """The same, with what it holds for."""
+    """A run, with the program and files that it was made with."""
 
     key: object  # the command line and the files' fingerprint; only ever compared
 
