@@ -8,8 +8,9 @@ from nodeagent.outputs.base import AnyOutput
 from nodeagent.runtime.task import Outcome, Task
 from nodeagent.survey import Survey
 
-# One user's broken jobs can fail many times a second for hours.
-SHARE_OF_A_CORE, BURST = 0.005, 1.0
+# One user's broken jobs can fail many times a second for hours. The true cost of the readings is
+# about twice what the budget counts, and has to stay under a hundredth of a core.
+SHARE_OF_A_CORE, BURST = 0.0025, 1.0
 RETRY_AFTER = 60
 
 
