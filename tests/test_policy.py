@@ -98,14 +98,28 @@ def test_the_worst_flapping_costs_two_updates_in_each_restore_after():
     assert 500 < len(play(events, 86400, jitter=0)) <= 2 * 86400 / RESTORE
 
 
-@given(st.sampled_from(["REV", "NOTE"]), st.sampled_from([1, 30, 300]), JITTERS, st.randoms())
+@given(
+    st.sampled_from(["REV", "NOTE"]),
+    st.sampled_from([1, 30, 300]),
+    st.floats(0.01, 0.99),
+    st.randoms(),
+)
 def test_a_number_that_always_moves_goes_out_every_ten_minutes(name, interval, jitter, random):
     order = random.choice([1, -1])
     events = [(now, {name: order * now * (-1) ** (now // 700)}) for now in range(0, 4000, interval)]
     published = play(events, 4000, jitter)
-    gaps = {later[0] - earlier[0] for earlier, later in zip(published, published[1:])}
-    assert gaps == {600}
+    gaps = [later[0] - earlier[0] for earlier, later in zip(published, published[1:])]
+    assert gaps[0] <= 600 + interval
+    assert gaps[1:] == pytest.approx([600] * (len(gaps) - 1))
+    assert len(gaps) >= 5
     assert all(advert == at(events, when) for when, advert in published)
+
+
+def test_hosts_that_boot_together_send_their_revisions_at_different_times():
+    events = [(now, {"REV": now}) for now in range(0, 1800, 300)]
+    jitters = [jitter_of(f"node{number}") for number in range(300)]
+    seconds = [int(when) for jitter in jitters for when, _ in play(events, 1800, jitter)[1:]]
+    assert max(map(seconds.count, seconds)) < 10
 
 
 def test_a_count_that_never_holds_still_rises_to_its_lowest():

@@ -140,8 +140,9 @@ def classify(old: Optional[Value], new: Optional[Value], pace: Pace) -> Kind:
 def _due(kind: Kind, ready: float, memory: Memory, rules: Rules) -> float:
     if kind in (AT_ONCE, LOSS, CORRECTION):
         return ready
-    gap = MEASURE_GAP if kind == DRIFT else rules.min_gap
-    return max(ready + rules.jitter * min(rules.min_gap, gap), memory.last_change + gap)
+    if kind == DRIFT:  # at this host's own turn: a whole pool sees a new revision together
+        return ready + until_next(MEASURE_GAP, ready, rules.jitter)
+    return max(ready + rules.jitter * rules.min_gap, memory.last_change + rules.min_gap)
 
 
 def jitter_of(identity: str) -> float:

@@ -54,7 +54,7 @@ class Publication:
             self.memo = cast(Memo, last.memo)
         self.deliveries: dict[int, Delivery] = {}
         self.errors: list[str] = []
-        self.paths = {places.fragment}  # a change of these outdates the receipt
+        self.paths: set[str] = set()  # a change of these outdates the receipt
         self.job_logs: set[str] = set()
         self.agreement = Agreement({}, set(), {}, {})
         self.has_condor = False
