@@ -22,7 +22,7 @@ class Receipt(NamedTuple):
     again: float = 0  # seconds until the next look if the advert stays; 0 for [agent] interval
     reconfigs: int = 0  # and the like, which this publication caused
     updates: int = 0  # changes that it sent with no reconfig
-    has_arrived: bool = False  # though it has failed, every loss is with the scheduler
+    has_arrived: bool = False  # though it has failed, the agent could get its losses out
     warnings: list[str] = []
     notes: list[str] = []  # worth knowing, and nothing to mend
     daemons: list[int] = []  # the scheduler's processes; the exit of one outdates this receipt

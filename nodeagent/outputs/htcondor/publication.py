@@ -271,7 +271,8 @@ class Publication:
             LOOK_FOR_STARTD_EVERY if status == WAITING else 0,
             reconfigs=sum(each.reconfigs for each in self.deliveries.values()),
             updates=sum(each.updates for each in self.deliveries.values()),
-            has_arrived=bool(running) and all(each.has_arrived for each in running),
+            # Not all: one startd that is out of reach must not make the others' advert expire.
+            has_arrived=any(each.has_arrived for each in running),
             warnings=warnings,
             notes=[
                 *(f"{name}: {note}" for name, note in self.agreement.notes.items()),
