@@ -9,7 +9,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from tests.fakes.nodes import build_nvml, lay_out
-from tests.support import Daemon, Probed, require, tool
+from tests.support import Daemon, Probed, eventually, require, tool
 
 settings.register_profile(
     "seeded",
@@ -28,7 +28,8 @@ def public():
     folder = Path(tempfile.mkdtemp(prefix="nodeagent-test-", dir="/tmp"))
     folder.chmod(0o755)
     yield folder
-    shutil.rmtree(folder)
+    # The children of a daemon that was killed can go on writing for a moment.
+    eventually(lambda: shutil.rmtree(folder, ignore_errors=True) or not folder.exists())
 
 
 @pytest.fixture

@@ -70,8 +70,6 @@ def test_bad_durations(bad):
         (CLEAN.encode("utf-16"), "save the file as UTF-8"),
         pytest.param("#" * 2**21, "larger than the limit", id="large"),
         pytest.param("a = " + "[" * 5000, "nested too deeply", id="deep"),
-        pytest.param("[attributes]\na" + ".a" * 3000 + " = 1", "needs quotes", id="dots"),
-        pytest.param("[agent]\ninterval" + ".a" * 3000 + " = 1", "agent.interval", id="dots too"),
         pytest.param("[agent]\ninterval = 0x" + "f" * 5000, "agent.interval: expected", id="hex"),
         pytest.param("[agent]\ninterval = " + "9" * 5000, "digits", id="digits"),
     ],
@@ -106,6 +104,13 @@ def test_errors_name_the_file_and_the_cause_and_publish_nothing(config, tmp_path
 def test_reserved_names(config, name):
     with pytest.raises(BadInput, match="HTCondor's own"):
         load(config(f"[attributes]\n{name} = true"))
+
+
+@pytest.mark.parametrize("start", ["[attributes]\na", "[agent]\ninterval"])
+def test_a_key_with_thousands_of_dots(config, start):
+    """Newer TOML parsers refuse it themselves."""
+    with pytest.raises(BadInput, match=r"nested too deeply|(attributes\.a|interval): expected"):
+        load(config(start + ".a" * 3000 + " = 1"))
 
 
 def test_a_name_that_the_site_declares_wins_over_a_built_in_one(captured, config):
