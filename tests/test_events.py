@@ -6,8 +6,10 @@ import time
 
 import pytest
 
+from nodeagent.daemon.file_watch import FileWatch, Sighting
 from nodeagent.daemon.pacing import Budget
 from nodeagent.htcondor.job_history import failed_quickly
+from nodeagent.runtime.supervisor import Supervisor
 from tests.fakes.nodes import lay_out
 from tests.support import NODEAGENT, QUIET, eventually, require, tool
 
@@ -54,6 +56,18 @@ def test_software_and_the_way_to_it(app, public, fault, repair):
     for command, is_there in [(fault, False), (repair, True)] * 2:
         subprocess.run(command.split(), cwd=public, check=True)
         app.expect("HAS_APP", is_there)
+
+
+def test_a_change_between_a_reading_and_its_watch(public):
+    lay_out(public, {"app": "#!"})
+    supervisor, changes = Supervisor(), []
+    seen = Sighting(is_sound=True, time=time.time())
+    (public / "app").chmod(0o644)
+    FileWatch(supervisor, changes.append).follow("key", [str(public / "app")], seen)
+    deadline = supervisor.loop.after(20, int)
+    while deadline.is_set and not changes:
+        supervisor.loop.turn()
+    assert changes == [{"key"}]
 
 
 def test_a_program_that_is_overwritten(app, public):

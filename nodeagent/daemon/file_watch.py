@@ -20,6 +20,7 @@ from nodeagent.text import log
 
 IN_FOLDER = inotify.CREATE | inotify.DELETE | inotify.MOVED_FROM | inotify.MOVED_TO | inotify.ATTRIB
 SET_WITHIN = 30
+CLOCK_TICK = 0.02  # files are stamped by a coarse clock
 
 
 class Step(TypedDict):
@@ -35,6 +36,14 @@ class Route(TypedDict):
 
     steps: list[Step]
     is_whole: bool  # every path was there
+    changed_at: float  # the latest change of one of them, by the wall clock
+
+
+class Sighting(NamedTuple):
+    """What a reading found at some paths, before they were watched."""
+
+    is_sound: bool
+    time: float  # by the wall clock, when it began
 
 
 class Interest(NamedTuple):
@@ -62,7 +71,9 @@ def set_watches(descriptor: int, paths: list[str], user: Optional[User]) -> Rout
                 add(step, folder, name, IN_FOLDER)
         if (found := host.stat(path)) and stat.S_ISREG(found.st_mode):
             add(path, path, "", inotify.CLOSE_WRITE)
-    return Route(steps=steps, is_whole=all(map(host.stat, paths)))
+    files = list(filter(None, map(host.stat, paths)))
+    changed_at = max((file.st_ctime for file in files), default=0)
+    return Route(steps=steps, is_whole=len(files) == len(paths), changed_at=changed_at)
 
 
 class FileWatch:
@@ -85,13 +96,13 @@ class FileWatch:
             log(f"files are checked by interval only: inotify: {error.strerror}")
         self._listen()
 
-    def follow(self, key: str, paths: list[str], must_exist: bool = False) -> None:
-        """With `must_exist`, a path that is gone before its watch is set counts as a change."""
+    def follow(self, key: str, paths: list[str], seen: Optional[Sighting] = None) -> None:
+        """With `seen`, a change between that and the setting of the watches is reported too."""
         if self._descriptor is None or paths == self._interests.get(key, Interest([])).paths:
             return
         self._interests[key] = Interest(paths)
         work = partial(set_watches, self._descriptor, paths, self.user)
-        done = partial(self._set, key, paths, must_exist)
+        done = partial(self._set, key, paths, seen)
         self._unset[key] = Task(f"watch {key}", work, SET_WITHIN, done, keeps=self._descriptor)
         self._being_set.add(key)
         self._start_soon.start(0.02)  # those of one round share a child
@@ -112,7 +123,9 @@ class FileWatch:
         tasks, self._unset = self._unset, {}
         self.supervisor.start(*tasks.values())
 
-    def _set(self, key: str, paths: list[str], must_exist: bool, outcome: Outcome[Route]) -> None:
+    def _set(
+        self, key: str, paths: list[str], seen: Optional[Sighting], outcome: Outcome[Route]
+    ) -> None:
         route = outcome.answer
         if key not in self._unset:
             self._being_set.discard(key)
@@ -120,11 +133,12 @@ class FileWatch:
             self._interests[key] = Interest(paths, route["steps"]) if route else Interest([])
         for step in route["steps"] if route else ():
             self._keys.setdefault(step["watch"], {}).setdefault(step["name"], set()).add(key)
-        if route and (
-            (must_exist and not route["is_whole"])
-            or any((step["watch"], step["name"]) in self._unclaimed for step in route["steps"])
-        ):
+        if route and any((s["watch"], s["name"]) in self._unclaimed for s in route["steps"]):
             self._report({key})
+        elif route and seen and paths:
+            is_touched = route["changed_at"] > seen.time - CLOCK_TICK
+            if is_touched or route["is_whole"] != seen.is_sound:
+                self.on_change({key})  # the watches are new, and so they stay
         if not self._being_set:  # else a child may have just been given one of the unused watches
             self._unclaimed.clear()
             self._remove_unused()

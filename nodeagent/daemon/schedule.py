@@ -4,7 +4,7 @@ import time
 
 from nodeagent.advert.policy import until_next
 from nodeagent.daemon.events import LinkWatch, MountWatch, ProcessWatch
-from nodeagent.daemon.file_watch import FileWatch
+from nodeagent.daemon.file_watch import FileWatch, Sighting
 from nodeagent.daemon.pacing import Budget, Rereader
 from nodeagent.model import OK, Reading
 from nodeagent.probes.base import AnyTarget, Event
@@ -57,7 +57,8 @@ class Schedule:
         self._plans[target.key] = plan
         plan.process.follow(reading.watch)
         if not reading.has_hung:  # else the child that sets the watches would hang as well
-            self._files.follow(target.key, reading.paths, must_exist=reading.status == OK)
+            seen = Sighting(reading.status == OK, time.time() - reading.seconds)
+            self._files.follow(target.key, reading.paths, seen)
         if reading.status == OK:
             plan.early_looks = []
             if target.probe.is_read_once:
