@@ -49,12 +49,12 @@ def app(daemon, public, mount):
         ("rm sw/current", "ln -s real/1.0 sw/current"),
         ("chmod 000 sw/real/1.0", "chmod 755 sw/real/1.0"),
         ("chmod 644 sw/current/bin/app", "chmod 755 sw/current/bin/app"),
-        ("mount -t tmpfs tmpfs sw/real", "umount sw/real"),
+        ("mount -t tmpfs turn{} sw/real", "umount sw/real"),
     ],
 )
 def test_software_and_the_way_to_it(app, public, fault, repair):
-    for command, is_there in [(fault, False), (repair, True)] * 2:
-        subprocess.run(command.split(), cwd=public, check=True)
+    for turn, (command, is_there) in enumerate([(fault, False), (repair, True)] * 2):
+        subprocess.run(command.format(turn).split(), cwd=public, check=True)
         app.expect("HAS_APP", is_there)
 
 

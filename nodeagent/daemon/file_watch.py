@@ -87,6 +87,7 @@ class FileWatch:
         self._unset: dict[str, Task[Route]] = {}
         self._being_set: set[str] = set()
         self._unclaimed: set[tuple[int, str]] = set()  # events of watches that a child just set
+        self._remounted: set[str] = set()  # likewise, the mount points that changed meanwhile
         self._start_soon = Timer(self.loop, self._start)
         self._budget = Budget(share=0.001, burst=0.1)  # a folder such as /tmp can be very busy
         self._descriptor: Optional[int] = None
@@ -108,7 +109,9 @@ class FileWatch:
         self._start_soon.start(0.02)  # those of one round share a child
 
     def passing_through(self, folders: set[str]) -> set[str]:
-        """The keys whose paths lead through one of these."""
+        """The keys whose paths lead through one of these. Others are reported once it is known."""
+        if self._being_set:
+            self._remounted |= folders
         return {
             key
             for key, interest in self._interests.items()
@@ -133,7 +136,10 @@ class FileWatch:
             self._interests[key] = Interest(paths, route["steps"]) if route else Interest([])
         for step in route["steps"] if route else ():
             self._keys.setdefault(step["watch"], {}).setdefault(step["name"], set()).add(key)
-        if route and any((s["watch"], s["name"]) in self._unclaimed for s in route["steps"]):
+        if route and any(
+            (step["watch"], step["name"]) in self._unclaimed or step["path"] in self._remounted
+            for step in route["steps"]
+        ):
             self._report({key})
         elif route and seen and paths:
             is_touched = route["changed_at"] > seen.time - CLOCK_TICK
@@ -141,6 +147,7 @@ class FileWatch:
                 self.on_change({key})  # the watches are new, and so they stay
         if not self._being_set:  # else a child may have just been given one of the unused watches
             self._unclaimed.clear()
+            self._remounted.clear()
             self._remove_unused()
 
     def _remove_unused(self) -> None:
