@@ -15,7 +15,7 @@ from nodeagent.runtime.loop import Timer
 from nodeagent.runtime.supervisor import Supervisor
 from nodeagent.runtime.task import Outcome, Task
 from nodeagent.settings import Config
-from nodeagent.system import mounts
+from nodeagent.system import mounts, users
 from nodeagent.system.host import Host
 from nodeagent.text import shorten
 
@@ -42,6 +42,7 @@ class Survey:
         self._queue: OrderedDict[str, None] = OrderedDict()
         self._wave: set[str] = set()
         self._again: set[str] = set()  # outdated while they were being read
+        self._prompted: set[str] = set()  # outdated by an event, and not yet read again
         self._began: dict[str, float] = {}  # when each reading under way was started
         self._as_of: dict[str, float] = {}  # the same, of those that are done
         self._mount_ids: Optional[dict[str, str]] = None
@@ -50,8 +51,9 @@ class Survey:
     def restore(self, readings: dict[str, Reading]) -> None:
         """Earlier readings stand until new ones replace them."""
         for key, reading in sorted(readings.items(), key=lambda item: not item[1].targets):
-            if key in self.targets:
-                self._store(self.targets[key], reading)
+            if target := self.targets.get(key):
+                is_stale = target.probe.memo_is_a_cache
+                self._store(target, reading._replace(memo=None) if is_stale else reading)
 
     def reconfigure(self, config: Config) -> None:
         """A reading under way goes on if its target is as before, or reloads could put it off."""
@@ -99,6 +101,8 @@ class Survey:
         Returns whether that makes one more reading.
         """
         is_new = key in self.targets and key not in self.pending
+        if outdated and key in self.targets:
+            self._prompted.add(key)
         if is_new:
             self.pending.add(key)
             self._queue[key] = None
@@ -134,13 +138,14 @@ class Survey:
             last = self.readings.get(target.key)
             task = Task(
                 target.key,
-                partial(self._read, target, last and last.memo),
+                partial(self._read, target, last and last.memo, target.key in self._prompted),
                 target.settings["timeout"],
                 partial(self._finish, target),
                 Reading,
                 place=self._place(target.probe.paths(target) + (last.paths if last else [])),
             )
             self._began[target.key] = time.monotonic()
+            self._prompted.discard(target.key)
             if target.probe.shares_a_child(target) and not (last and last.seconds > SLOW):
                 together.append(task)
             else:
@@ -161,14 +166,17 @@ class Survey:
         )
         return " ".join(sorted({self._mount_ids.get(folder, "") for folder in folders})).strip()
 
-    def _read(self, target: AnyTarget, memo: object) -> Reading:
+    def _read(self, target: AnyTarget, memo: object, is_prompted: bool) -> Reading:
         """In the child."""
+        target.is_prompted = is_prompted
         yield_to_jobs()
         if target.probe.runs_programs or target.probe.shares_a_child(target):
             adopt_orphans()
         target.probe.prepare(self.host, target)
         # A capture is read as the caller, whose folder it is. Nothing in it is run.
-        drop_root(self.config["loaded"]["user"] if self.host.live else None)
+        user = self.config["loaded"]["user"] if self.host.live else None
+        other = target.probe.user_of(target)
+        drop_root(users.look_up(other) if user and other else user)
         return self.host.annotate(target.probe.read(self.host, target, memo))
 
     def _finish(self, target: AnyTarget, outcome: Outcome[Reading]) -> None:
@@ -186,7 +194,7 @@ class Survey:
     def _store(self, target: AnyTarget, reading: Reading) -> list[str]:
         """Keep a reading, and follow the targets that it names. Returns those that are new."""
         old = self.readings.get(target.key)
-        allowed = target.attributes()
+        allowed = target.attributes(reading.values)
         values = {name: value for name, value in reading.values.items() if name in allowed}
         self.readings[target.key] = reading._replace(values=values)
         for name in set(old.targets if old else ()).difference(reading.targets):
@@ -211,7 +219,7 @@ def settle(target: AnyTarget, outcome: Outcome[Reading], last: Optional[Reading]
         if outcome.unsure and not last.unsure:
             values = last.values
         elif outcome.unsure:  # nothing is known against it, so it is left out and not denied
-            declared = target.attributes()
+            declared = target.attributes(values)
             values = {
                 name: value if declared[name].steers else None for name, value in values.items()
             }

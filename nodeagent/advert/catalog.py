@@ -7,7 +7,6 @@ from nodeagent.advert import health
 from nodeagent.htcondor.reserved import is_knob, is_reserved
 from nodeagent.model import DIRECT, Attribute, Values, type_of
 from nodeagent.probes import DERIVED, PROBES, configured_targets
-from nodeagent.probes.base import AnyTarget
 from nodeagent.settings import Config
 from nodeagent.text import suggestion
 
@@ -67,12 +66,6 @@ def discoverer(config: Config, name: str) -> str:
         if (table := probe.table(config))["enabled"] and probe.may_discover(table, name):
             return probe.name
     return ""
-
-
-def sites_names(config: Config, targets: Iterable[AnyTarget]) -> set[str]:
-    """In upper case. These win over built-in names, so that no release makes a config invalid."""
-    entries = (name for target in targets if target.is_entry for name in target.attributes())
-    return {name.upper() for name in (*entries, *config["attributes"], *config["expressions"])}
 
 
 def inputs(config: Config) -> dict[str, set[str]]:

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from nodeagent.advert import health
-from nodeagent.advert.catalog import fixed_values, sites_names
+from nodeagent.advert.catalog import fixed_values
 from nodeagent.advert.overrides import Overrides
 from nodeagent.htcondor import classad
 from nodeagent.htcondor.reserved import is_knob
@@ -23,6 +23,18 @@ class Facts(NamedTuple):
     refused: dict[str, str]  # values that would do harm, and so are left out
 
 
+def sites_names(survey: Survey) -> set[str]:
+    """In upper case. These win over built-in names, so that no release makes a config invalid."""
+    config = survey.config
+    entries = (
+        name
+        for key, target in survey.targets.items()
+        if target.is_entry
+        for name in target.attributes(survey.readings[key].values if key in survey.readings else ())
+    )
+    return {name.upper() for name in (*entries, *config["attributes"], *config["expressions"])}
+
+
 def gather(survey: Survey) -> Facts:
     facts = Facts({}, {}, {}, [], {})
     for table, values in fixed_values(survey.config).items():
@@ -31,11 +43,12 @@ def gather(survey: Survey) -> Facts:
             facts.reasons[name] = f"set under [{table}]"
             facts.lasting.append(name)
     spelling: dict[str, str] = {}
-    sites = sites_names(survey.config, survey.targets.values())
+    sites = sites_names(survey)
     for key, target in survey.targets.items():
         if key not in survey.readings:
             continue
-        reading, declared = survey.readings[key], target.attributes()
+        reading = survey.readings[key]
+        declared = target.attributes(reading.values)
         for spelled, found in reading.values.items():
             if spelled.upper() in sites and not target.is_entry:
                 continue

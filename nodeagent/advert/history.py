@@ -80,10 +80,11 @@ def at_once(state: State, survey: Survey, overrides: Overrides) -> State:
 def would_lose(state: State, target: AnyTarget, reading: Reading) -> bool:
     """Whether a reading takes something from the advert."""
     last = state.readings.get(target.key)
+    names = {*reading.values, *(last.values if last else ())}
     return any(
         policy.takes_away(state.policy.advert.get(name), reading.values.get(name), attribute.pace)
-        for name, attribute in target.attributes().items()
-        if name in reading.values or (last and name in last.values)
+        for name, attribute in target.attributes(names).items()
+        if name in names
     )
 
 

@@ -6,11 +6,12 @@ from contextlib import suppress
 from typing import Optional, TypedDict
 
 from nodeagent.config import sources
-from nodeagent.config.load import UnknownUser, build, find_user, load
+from nodeagent.config.load import build, find_user, load
 from nodeagent.model import BadInput, Problem
 from nodeagent.settings import Config, User
 from nodeagent.system import files
 from nodeagent.system.files import Places
+from nodeagent.system.users import UnknownUser
 from nodeagent.text import log
 
 FORMAT = 1

@@ -1,7 +1,6 @@
 """TOML files and drop-ins to checked settings, as plain data that a child can hand over."""
 
 import os
-import pwd
 from binascii import crc32
 from collections.abc import Callable, Iterator
 from typing import Optional, cast
@@ -13,11 +12,8 @@ from nodeagent.config.schema import NAMED_VALUES, TABLES
 from nodeagent.model import BadInput
 from nodeagent.probes import PROBES
 from nodeagent.settings import DEFAULT_USER, Config, Table, User, defaults_of
+from nodeagent.system import users
 from nodeagent.system.host import Host
-
-
-class UnknownUser(BadInput):
-    """The probe user cannot be looked up, which may pass."""
 
 
 def load(path: Optional[str], host: Optional[Host] = None) -> Config:
@@ -72,12 +68,11 @@ def find_user(name: str) -> Optional[User]:
     if os.geteuid() != 0:
         return None
     try:
-        user = pwd.getpwnam(name)
-    except KeyError:
+        user = users.look_up(name)
+    except users.UnknownUser:
         if name != DEFAULT_USER:
-            raise UnknownUser(f"there is no user {name}") from None
+            raise
         return find_user("nobody")
-    if user.pw_uid == 0:
+    if user["uid"] == 0:
         raise BadInput("expected an ordinary user: what works for root may not work for a job")
-    groups = os.getgrouplist(name, user.pw_gid)
-    return {"name": name, "uid": user.pw_uid, "gid": user.pw_gid, "groups": groups}
+    return user

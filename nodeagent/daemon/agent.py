@@ -139,7 +139,7 @@ class Agent:
 
     def take_reading(self, target: AnyTarget, reading: Reading) -> None:
         self.schedule.plan(target, reading)
-        is_unheld = self.first_round.note(target)
+        is_unheld = self.first_round.note(target, reading)
         finding = reading.status, reading.reason, repr(reading.values), reading.targets
         if is_unheld or self.findings.get(target.key) != finding:
             self.findings[target.key], self.has_news = finding, True

@@ -1,6 +1,7 @@
 """The first reading of each target, after a start or a reload."""
 
 from nodeagent.advert.state import State
+from nodeagent.model import Reading
 from nodeagent.probes.base import AnyTarget
 from nodeagent.runtime.loop import Callback, Timer
 from nodeagent.survey import Survey
@@ -40,13 +41,13 @@ class FirstRound:
         self._subject_to_holds.clear()
         self._unheld.update(state.advert)
 
-    def note(self, target: AnyTarget) -> bool:
+    def note(self, target: AnyTarget, reading: Reading) -> bool:
         """Record that a target was read. Returns whether its values skip the holds."""
         self._inherited.discard(target.key)
         if target.key in self._subject_to_holds:
             return False
         self._subject_to_holds.add(target.key)
-        self._unheld.update(target.attributes())
+        self._unheld.update(target.attributes(reading.values))
         return True
 
     def take_unheld(self) -> set[str]:

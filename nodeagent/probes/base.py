@@ -1,6 +1,6 @@
 """What a probe declares, and the targets that it reads."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Annotated, Any, Generic, Literal, Optional, TypedDict, TypeVar, cast
 
 from nodeagent.model import Attribute, Derived, Found, Metric, Reading
@@ -31,14 +31,18 @@ class Target(Generic[Settings]):
     def __init__(self, probe: "Probe[Settings, Any]", name: str, settings: Settings) -> None:
         self.probe, self.name, self.settings = probe, name, settings
         self.key = f"{probe.name}:{name}"
+        self.is_prompted = False  # set in the child: an event, not the interval, caused the reading
 
     @property
     def is_entry(self) -> bool:
         """Whether the site has written a [probe.NAME] table for it."""
         return self.name in self.settings["entries"]
 
-    def attributes(self) -> dict[str, Attribute]:
-        return self.probe.attributes_of(self)
+    def attributes(self, found: Iterable[str] = ()) -> dict[str, Attribute]:
+        """What it declares, and those of the names `found` by a reading that it may set too."""
+        declared = self.probe.attributes_of(self)
+        others = ((n, self.probe.attribute_for(self, n)) for n in found if n not in declared)
+        return {**declared, **{name: attribute for name, attribute in others if attribute}}
 
     def false_flags(self) -> Found:
         return {name: False for name, each in self.attributes().items() if each.type == "boolean"}
@@ -57,6 +61,7 @@ class Probe(Generic[Settings, Memo]):
     runs_programs = True  # false saves a little time in each child
     is_read_once = False  # cannot change before a reboot
     is_private = False  # may print anything, so it is kept out of captures
+    memo_is_a_cache = False  # a reload or a restart drops it
     faults_are_common = False  # `doctor` calls them notes, not errors
 
     def read(self, host: Host, target: Target[Settings], memo: Optional[Memo]) -> Reading:
@@ -84,6 +89,14 @@ class Probe(Generic[Settings, Memo]):
     def attributes_of(self, target: Target[Settings]) -> dict[str, Attribute]:
         """Every name that a reading of this target may set."""
         return {attribute.name: attribute for attribute in self.attributes}
+
+    def attribute_for(self, target: Target[Settings], name: str) -> Optional[Attribute]:
+        """For a name that a reading made up: its declaration, if the target may set it."""
+        return None
+
+    def user_of(self, target: Target[Settings]) -> Optional[str]:
+        """Who reads this target in place of the probe user. It must not share a child."""
+        return None
 
     def may_discover(self, settings: Settings, name: str) -> bool:
         """Whether this attribute could belong to a target that is only found on the node."""
