@@ -121,6 +121,7 @@ class Reading(NamedTuple):
     targets: list[str] = []  # further targets that this reading discovered
     unsure: bool = False  # the probe could not tell, which is no fault of its subject
     remedy: str = ""  # what the admin can do about a fault
+    output: str = ""  # what a site's program printed, for `explain`
     seconds: float = 0.0
     cpu_seconds: float = 0.0
     trace: Optional[Trace] = None
