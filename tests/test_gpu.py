@@ -1,8 +1,13 @@
 """The real NVML bindings, on a stub library."""
 
+import json
+import subprocess
+import sys
+
 import pytest
 
-from tests.fakes.nodes import amd_card, nvidia_cards, pci
+from tests.fakes.nodes import amd_card, lay_out, nvidia_cards, pci
+from tests.support import PROJECT
 
 SECOND_CARD = "GPU-b1223334-4445-5667-899a-abbccddeeff0"
 
@@ -72,6 +77,8 @@ def test_cards_with_no_working_driver_are_present_and_unusable(gpus, scenario, r
         ("compute_mode.1 2", "PROHIBITED"),
         ("recovery.1 1", "needs a reset"),
         ("licence.1 0", "no licence"),
+        ("memory_error.1 999", "fails to answer"),
+        ("temperature_error.1 10 ecc_error.1 999", "fails to answer"),
         ("count 1", "does not offer it"),
     ],
 )
@@ -126,6 +133,37 @@ def test_only_the_failed_card_goes_offline(gpus):
 @pytest.mark.parametrize("driver", ["vfio-pci", "nvgrace_gpu_vfio_pci"])
 def test_a_card_that_is_passed_through_is_no_fault(gpus, driver):
     assert summary(gpus(tree=nvidia_cards() | pci(9, driver=driver))) == [3, 2, True]
+
+
+@pytest.mark.parametrize("seen", ["uncorrected.1 1", "lifetime.1 100"])
+@pytest.mark.parametrize("reset", ["in persistence mode", "by a new driver"])
+def test_an_ecc_fault_outlasts_the_drivers_count_until_a_reset(nvml, tmp_path, seen, reset):
+    root = lay_out(tmp_path / "node", nvidia_cards() | {"sys/module/nvidia/": ""})
+    script = (
+        "import json, sys; from nodeagent.probes.gpu import *; host = Host(sys.argv[1]); "
+        "table = dict(ignore=[], expect=0, offline_failed=False); "
+        "got = read_drivers(host, table, on_the_bus(host), json.loads(sys.argv[2])); "
+        "print(json.dumps([got.values['NODE_GPU_USABLE'], got.memo]))"
+    )
+    memo = {"ids": {}, "offline": []}
+
+    def usable(scenario):
+        nonlocal memo
+        argv = [sys.executable, "-c", script, root, json.dumps(memo)]
+        count, memo = json.loads(subprocess.check_output(argv, env=nvml(scenario), cwd=PROJECT))
+        return count
+
+    later = "lifetime.1 100" if "lifetime" in seen else ""
+    assert usable("persistence 0") == 2
+    assert usable(f"persistence 0 {seen}") == 1
+    assert usable("init_error 9") == 0
+    assert usable(f"persistence 0 {later}") == 1
+    if reset == "by a new driver":
+        (root / "sys/module/nvidia").rename(root / "sys/module/old")
+        (root / "sys/module/nvidia").mkdir()
+    else:
+        assert usable(f"persistence 1 {later}") == 2
+    assert usable(f"persistence 0 {later}") == 2
 
 
 def test_amd(gpus):

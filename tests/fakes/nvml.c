@@ -70,7 +70,7 @@ int nvmlDeviceGetTemperature(long handle, int sensor, unsigned *degrees) {
     return OF("temperature_error", 0);
 }
 int nvmlDeviceGetTotalEccErrors(long handle, int uncorrected, int aggregate, u64 *count) {
-    *count = aggregate ? 99 : uncorrected ? OF("uncorrected", 0) : 7;
+    *count = aggregate ? OF("lifetime", 99) : uncorrected ? OF("uncorrected", 0) : 7;
     return OF("ecc_error", 0);
 }
 int nvmlDeviceGetRemappedRows(long handle, unsigned *a, unsigned *b, unsigned *pending, unsigned *failed) {
@@ -87,6 +87,7 @@ int nvmlDeviceGetMigDeviceHandleByIndex(long handle, unsigned index, long *insta
     *instance = MIG + index + 1;
     return index > 0 && index <= OF("mig", 0) ? 0 : NOT_FOUND; /* the first slot is empty */
 }
+int nvmlDeviceGetPersistenceMode(long handle, int *mode) { *mode = OF("persistence", 1); return 0; }
 int nvmlDeviceGetComputeMode(long handle, int *mode) { *mode = OF("compute_mode", 0); return 0; }
 int nvmlDeviceGetFieldValues(long handle, int count, unsigned *field) {
     field[7] = OF("recovery", -1) < 0 ? NOT_SUPPORTED : 0; /* after two ids, two times and a type */

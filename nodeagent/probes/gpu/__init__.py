@@ -14,7 +14,7 @@ from nodeagent.model import (
     Reading,
 )
 from nodeagent.probes.base import Probe, ProbeSettings, Target
-from nodeagent.probes.gpu import amd, nvidia
+from nodeagent.probes.gpu import amd, ecc, nvidia
 from nodeagent.probes.gpu.cards import (
     AMD,
     NVIDIA,
@@ -111,6 +111,7 @@ class KnownCards(TypedDict):
 
     ids: dict[str, list[str]]  # by PCI address
     offline: list[str]
+    ecc: dict[str, ecc.Record]
 
 
 # The bus remembers only that it has shown a card.
@@ -152,7 +153,7 @@ class Gpu(Probe[Settings, Memo]):
         settings = target.settings
         slots = [slot for slot in on_the_bus(host) if is_wanted(settings, slot.address)]
         if target.name:
-            known = memo if isinstance(memo, dict) else KnownCards(ids={}, offline=[])
+            known = memo if isinstance(memo, dict) else KnownCards(ids={}, offline=[], ecc={})
             return read_drivers(host, settings, slots, known)
         total: Found = {COUNT: len(slots)}
         if slots or memo or settings["expect"] or has_nvidia(host, slots) or amd.cards(host):
@@ -172,6 +173,7 @@ def read_drivers(host: Host, settings: Settings, slots: list[Slot], memo: KnownC
     failure = Card("", NVIDIA, nvml["fault"], remedy=nvml["remedy"])
     cards = with_silent_cards(answered, slots, memo["ids"], failure)
     cards = [card for card in cards if is_wanted(settings, card.address)]
+    cards, records = ecc.with_past_errors(host, cards, memo.get("ecc", {}))
     usable = [card for card in cards if not (card.fault or card.idle)]
     faults = [f"GPU {card.address}: {card.fault}" for card in cards if card.fault]
     if len(usable) < settings["expect"]:
@@ -211,7 +213,7 @@ def read_drivers(host: Host, settings: Settings, slots: list[Slot], memo: KnownC
         flag: f"there is no {maker} card" for flag, code, maker in vendors if code not in present
     }
     known = {address: uuids for address, uuids in ids.items() if not address.startswith("#")}
-    memo = {"ids": known, "offline": offline}
+    memo = {"ids": known, "offline": offline, "ecc": records}
     remedy = next((card.remedy for card in cards if card.fault), "")
     return Reading(FAILED if faults else OK, reason, values, why, samples, memo, remedy=remedy)
 

@@ -13,6 +13,7 @@ SERVER_CONSOLE_CHIPS = ("0x515e", "0x4752")  # ATI ES1000 and Rage XL
 
 RESET_OR_REPLACE = "look for Xid errors in `dmesg`; drain the node and reset or replace the card"
 LOAD_DRIVER = "install the vendor's driver and load it: `modprobe nvidia` or `modprobe amdgpu`"
+ECC_FAULT = "it has had uncorrected ECC errors; reset it"
 JOIN_GROUPS = "usermod -aG video,render nodeagent   # or whichever groups jobs have"
 
 
@@ -47,6 +48,8 @@ class Card(NamedTuple):
     memory_mb: Optional[int] = None  # what one job can get
     numbers: Numbers = {}
     remedy: str = RESET_OR_REPLACE  # for its fault
+    lifetime_errors: Optional[int] = None  # uncorrected, as the card itself stores them
+    is_persistent: bool = False  # the driver keeps its counts while no program uses it
 
 
 def on_the_bus(host: Host) -> list[Slot]:

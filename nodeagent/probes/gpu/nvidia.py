@@ -4,6 +4,7 @@ import re
 from typing import Any, Optional, TypedDict
 
 from nodeagent.probes.gpu.cards import (
+    ECC_FAULT,
     JOIN_GROUPS,
     LOAD_DRIVER,
     NVIDIA,
@@ -14,6 +15,7 @@ from nodeagent.probes.gpu.cards import (
 
 MAX_CARDS = 64
 GPU_IS_LOST, RESET_REQUIRED = 15, 16
+TIMEOUT, UNKNOWN = 10, 999
 # For each NVML error, what it means and its remedy.
 ERRORS = {
     4: ("an ordinary user may not open it", JOIN_GROUPS),
@@ -61,7 +63,7 @@ def ask_driver() -> Answer:
         return {"fault": fault, "remedy": remedy}
     if count > MAX_CARDS:
         return {"fault": f"NVML claims {count} cards"}
-    cuda = within(field("SystemGetCudaDriverVersion"), 1000, 99990)
+    cuda = within(of_driver("SystemGetCudaDriverVersion"), 1000, 99990)
     cards = [read_card(index) for index in range(count)]
     if any(not (card.fault or card.idle) for card in cards) and (fault := cuda_fault()):
         cards = [
@@ -69,7 +71,7 @@ def ask_driver() -> Answer:
             for card in cards
         ]
     return {
-        "driver": clean(field("SystemGetDriverVersion")),
+        "driver": clean(of_driver("SystemGetDriverVersion")),
         "cuda": cuda and float(f"{cuda // 1000}.{cuda % 1000 // 10}"),
         "cards": [card._asdict() for card in cards],
     }
@@ -91,18 +93,31 @@ def describe(error: Any) -> tuple[str, str]:
     return ERRORS.get(error.value, (f"NVML error {error.value}", RESET_OR_REPLACE))
 
 
-def field(function: str, *args: Any) -> Any:
-    """One value, or None if this card or driver lacks it. A lost card raises."""
-    import pynvml
+def of_driver(function: str) -> Any:
+    return Device().ask(function)
 
-    try:
-        return getattr(pynvml, f"nvml{function}")(*args)
-    except UnicodeDecodeError:
-        return None
-    except pynvml.NVMLError as error:
-        if args and error.value in (GPU_IS_LOST, RESET_REQUIRED):
-            raise
-        return None
+
+class Device:
+    """A card or a MIG instance to ask; with no handle, the driver."""
+
+    def __init__(self, *handle: Any) -> None:
+        self.handle = handle
+        self.unanswered: set[str] = set()  # queries that it knows, and could not answer
+
+    def ask(self, function: str, *args: Any) -> Any:
+        """One value, or None if this card or driver lacks it. A lost card raises."""
+        import pynvml
+
+        try:
+            return getattr(pynvml, f"nvml{function}")(*self.handle, *args)
+        except UnicodeDecodeError:
+            return None
+        except pynvml.NVMLError as error:
+            if self.handle and error.value in (GPU_IS_LOST, RESET_REQUIRED):
+                raise
+            if error.value in (TIMEOUT, UNKNOWN):
+                self.unanswered.add(function)
+            return None
 
 
 def clean(text: Optional[str]) -> Optional[str]:
@@ -119,37 +134,41 @@ def read_card(index: int) -> Card:
 
     card = Card(f"#{index}", NVIDIA)
     try:
-        handle = pynvml.nvmlDeviceGetHandleByIndex(index)
-        if pci := field("DeviceGetPciInfo", handle):
+        device = Device(pynvml.nvmlDeviceGetHandleByIndex(index))
+        if pci := device.ask("DeviceGetPciInfo"):
             card = card._replace(address=f"{pci.domain:04x}:{pci.bus:02x}:{pci.device:02x}.0")
-        card = card._replace(ids=uuid_of(handle), model=clean(field("DeviceGetName", handle)))
-        card = with_health(with_capacity(card, handle), handle)
-        return card if card.fault else with_permission(card, handle)
+        card = card._replace(ids=uuid_of(device), model=clean(device.ask("DeviceGetName")))
+        card = with_health(with_capacity(card, device), device)
+        card = card if card.fault else with_permission(card, device)
+        # One broken sensor stops no job.
+        if len(device.unanswered) > 1 or "DeviceGetMemoryInfo" in device.unanswered:
+            return card._replace(fault=card.fault or "its driver fails to answer queries about it")
+        return card
     except pynvml.NVMLError as error:
         fault, remedy = describe(error)
         return card._replace(fault=fault, remedy=remedy)
 
 
-def uuid_of(handle: Any) -> list[str]:
-    uuid = field("DeviceGetUUID", handle) or ""
+def uuid_of(device: Device) -> list[str]:
+    uuid = device.ask("DeviceGetUUID") or ""
     return [uuid] if re.fullmatch(r"(GPU|MIG)-[0-9A-Za-z/-]{8,90}", uuid) else []
 
 
-def memory_of(handle: Any) -> tuple[Optional[int], Optional[int]]:
-    memory = field("DeviceGetMemoryInfo", handle)
+def memory_of(device: Device) -> tuple[Optional[int], Optional[int]]:
+    memory = device.ask("DeviceGetMemoryInfo")
     total = within(memory and memory.total, 1 << 20, 1 << 44)
     return total, total and within(memory.used, 0, total)
 
 
-def with_capacity(card: Card, handle: Any) -> Card:
-    major, minor = field("DeviceGetCudaComputeCapability", handle) or (0, 0)
+def with_capacity(card: Card, device: Device) -> Card:
+    major, minor = device.ask("DeviceGetCudaComputeCapability") or (0, 0)
     capability = float(f"{major}.{minor}") if 0 < major < 100 and 0 <= minor < 100 else None
-    total, used = memory_of(handle)
+    total, used = memory_of(device)
     sizes = [total]
-    if (field("DeviceGetMigMode", handle) or [0])[0] == 1:
-        slots = range(within(field("DeviceGetMaxMigDeviceCount", handle), 0, 64) or 0)
+    if (device.ask("DeviceGetMigMode") or [0])[0] == 1:
+        slots = range(within(device.ask("DeviceGetMaxMigDeviceCount"), 0, 64) or 0)
         instances = [
-            m for at in slots if (m := field("DeviceGetMigDeviceHandleByIndex", handle, at))
+            Device(m) for at in slots if (m := device.ask("DeviceGetMigDeviceHandleByIndex", at))
         ]
         sizes = [memory_of(instance)[0] for instance in instances]
         card = card._replace(
@@ -164,16 +183,16 @@ def with_capacity(card: Card, handle: Any) -> Card:
     )
 
 
-def with_permission(card: Card, handle: Any) -> Card:
+def with_permission(card: Card, device: Device) -> Card:
     """States in which a sound card refuses work."""
-    recovery = field("DeviceGetFieldValues", handle, [RECOVERY_ACTION])
+    recovery = device.ask("DeviceGetFieldValues", [RECOVERY_ACTION])
     if recovery and recovery[0].nvmlReturn == 0 and recovery[0].value.uiVal in NEEDS_RESET:
         return card._replace(fault="it needs a reset")
-    if field("DeviceGetComputeMode", handle) == COMPUTE_PROHIBITED:
+    if device.ask("DeviceGetComputeMode") == COMPUTE_PROHIBITED:
         remedy = "nvidia-smi --compute-mode=DEFAULT, or list it in `ignore` under [gpu]"
         return card._replace(fault="its compute mode is PROHIBITED", remedy=remedy)
-    if field("DeviceGetVirtualizationMode", handle) == VGPU_GUEST:
-        licences = field("DeviceGetGridLicensableFeatures", handle)
+    if device.ask("DeviceGetVirtualizationMode") == VGPU_GUEST:
+        licences = device.ask("DeviceGetGridLicensableFeatures")
         if licences and licences.isGridLicenseSupported:
             features = licences.gridLicensableFeatures[: licences.licensableFeaturesCount]
             if not any(feature.featureState for feature in features):
@@ -182,18 +201,23 @@ def with_permission(card: Card, handle: Any) -> Card:
     return card
 
 
-def with_health(card: Card, handle: Any) -> Card:
+def with_health(card: Card, device: Device) -> Card:
     # The volatile counts, not the lifetime ones: a reset mends the card and clears these.
-    corrected, uncorrected = (field("DeviceGetTotalEccErrors", handle, kind, 0) for kind in (0, 1))
+    corrected, uncorrected = (device.ask("DeviceGetTotalEccErrors", kind, 0) for kind in (0, 1))
     numbers: Numbers = {
         **card.numbers,
-        "gpu_temperature_celsius": within(field("DeviceGetTemperature", handle, 0), 0, 200),
+        "gpu_temperature_celsius": within(device.ask("DeviceGetTemperature", 0), 0, 200),
         "gpu_ecc_corrected_errors_total": corrected,
         "gpu_ecc_uncorrected_errors_total": uncorrected,
     }
     fault = card.fault
-    if (field("DeviceGetRemappedRows", handle) or [0] * 4)[3]:
+    if (device.ask("DeviceGetRemappedRows") or [0] * 4)[3]:
         fault = "row remapping has failed; replace the card"
     elif uncorrected:
-        fault = "it has had uncorrected ECC errors; reset it"
-    return card._replace(fault=fault, numbers=numbers)
+        fault = ECC_FAULT
+    return card._replace(
+        fault=fault,
+        numbers=numbers,
+        lifetime_errors=device.ask("DeviceGetTotalEccErrors", 1, 1),
+        is_persistent=bool(device.ask("DeviceGetPersistenceMode")),
+    )
