@@ -50,6 +50,20 @@ def mount(public):
 
 
 @pytest.fixture
+def site():
+    """Start a server or a proxy of tests/fakes/web.py, until the test ends."""
+    sites = []
+
+    def start(kind, **options):
+        sites.append(kind(**options))
+        return sites[-1]
+
+    yield start
+    for each in sites:
+        each.stop()
+
+
+@pytest.fixture
 def config(tmp_path):
     def write(text):
         path = tmp_path / "nodeagent.toml"
