@@ -32,9 +32,10 @@ Pace = Literal[
     "measure",  # a number that moves all the time, and may go out every few minutes
     "remark",  # no value is better or worse than another; a number counts as a measure
     "faults",  # a list, in which a new entry is a loss
+    "note",  # for people; no change of it is a loss
 ]
 PACES: tuple[Pace, ...] = get_args(Pace)
-CAPABILITY, DIRECT, MEASURE, REMARK, FAULTS = PACES
+CAPABILITY, DIRECT, MEASURE, REMARK, FAULTS, NOTE = PACES
 
 ValueType = Literal["boolean", "integer", "real", "string", "list", "expression", "any"]
 
@@ -122,6 +123,8 @@ class Reading(NamedTuple):
     unsure: bool = False  # the probe could not tell, which is no fault of its subject
     remedy: str = ""  # what the admin can do about a fault
     output: str = ""  # what a site's program printed, for `explain`
+    warning: str = ""  # for NODE_WARNINGS, from a check that passes
+    strikes: int = 0  # bad readings in a row that have not yet changed the values
     seconds: float = 0.0
     cpu_seconds: float = 0.0
     trace: Optional[Trace] = None

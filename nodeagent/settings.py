@@ -8,7 +8,7 @@ ValueError with what it expects.
 import re
 from collections.abc import Callable
 from functools import cache
-from typing import Annotated, Any, NamedTuple, Optional, TypedDict, cast
+from typing import Annotated, Any, Literal, NamedTuple, Optional, TypedDict, cast
 
 from nodeagent.model import Values
 
@@ -28,6 +28,11 @@ class Setting(NamedTuple):
     check: Check
     help: str
     per_entry: bool = False  # is written in a [table.NAME] under the table, not in the table
+    inherited: bool = False  # may be written in both
+
+
+def entry(default: Any, check: Check, meaning: str) -> Setting:
+    return Setting(default, check, meaning, per_entry=True)
 
 
 @cache
@@ -73,6 +78,12 @@ def boolean(value: Any) -> bool:
 def count(value: Any) -> int:
     if type(value) is not int or value < 0:
         raise ValueError("a whole number, 0 or more")
+    return value
+
+
+def positive(value: Any) -> int:
+    if type(value) is not int or value < 1:
+        raise ValueError("a whole number, 1 or more")
     return value
 
 
@@ -134,6 +145,23 @@ user_name = matching(r"\w[\w.@-]*", "a user's name")
 node_name = matching(r"\w[\w.-]*", "a host name")
 
 
+def rule(value: Any) -> str:
+    from nodeagent.htcondor import evaluation
+
+    expected = 'a rule in quotes, such as "HAS_CUDA" or "MEMLOCK_KB >= 1048576"'
+    if not isinstance(value, str):
+        raise ValueError(expected)
+    try:
+        evaluation.parse(value)
+    except ValueError as error:
+        raise ValueError(f"a rule ({error})") from None
+    return value.strip()
+
+
+def severity(value: Any) -> str:
+    return str(matching("(?i)critical|warning", '"critical" or "warning"')(value)).lower()
+
+
 class AgentSettings(TypedDict):
     """The [agent] table."""
 
@@ -161,13 +189,25 @@ class AgentSettings(TypedDict):
     ]
 
 
+Severity = Literal["critical", "warning"]
+WHEN = Setting(None, rule, "It applies only where this rule is true.", inherited=True)
+SEVERITY = Setting(
+    "critical", severity, '`"warning"` goes to NODE_WARNINGS, and closes nothing.', inherited=True
+)
+
+
 class HealthSettings(TypedDict):
-    """The [health] table."""
+    """The [health] table, and a [health.NAME] under it."""
 
     require: Annotated[
         Optional[list[str]],
-        Setting(None, list_of(attribute_name), "Attributes that must be true for NODE_IS_HEALTHY."),
+        Setting(
+            None, list_of(rule), "Rules that must be true for NODE_IS_HEALTHY.", inherited=True
+        ),
     ]
+    when: Annotated[Optional[str], WHEN]
+    severity: Annotated[Severity, SEVERITY]
+    entries: dict[str, Table]  # each [health.NAME]; they take nothing from [health]
 
 
 class GateSettings(TypedDict):
@@ -194,13 +234,14 @@ class Loaded(TypedDict):
     """What the loader found out besides the settings."""
 
     files: list[str]
-    digest: int
+    digest: int  # of the files' text
+    fingerprint: str  # of the settings that they come to
     origins: dict[str, str]  # for each dotted key, the file that last set it
     user: Optional[User]  # None unless the agent is root
 
 
 class Config(TypedDict):
-    """The checked settings. Each probe and output has a table here too, and gives it its type."""
+    """The checked settings. Each probe and output has a table here too; a check, if it is set."""
 
     agent: AgentSettings
     health: HealthSettings

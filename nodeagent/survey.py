@@ -36,7 +36,9 @@ class Survey:
     ) -> None:
         self.config, self.host = config, host
         self.supervisor, self.on_reading = supervisor, on_reading
-        self.targets = {target.key: target for target in configured_targets(config)}
+        self.targets: dict[str, AnyTarget] = {}
+        self.conditional: dict[str, AnyTarget] = {}  # among the targets only while they apply
+        self._take_targets()
         self.readings: dict[str, Reading] = {}
         self.pending: set[str] = set()
         self._queue: OrderedDict[str, None] = OrderedDict()
@@ -48,10 +50,32 @@ class Survey:
         self._mount_ids: Optional[dict[str, str]] = None
         self._next_wave = Timer(supervisor.loop, self._start_wave)
 
+    def _take_targets(self) -> None:
+        targets = configured_targets(self.config)
+        self.conditional = {each.key: each for each in targets if each.probe.condition(each)}
+        self.targets = {each.key: each for each in targets if each.key not in self.conditional}
+
+    def apply_conditions(self, holds: Callable[[str], bool]) -> bool:
+        """Add the targets whose condition holds, and drop the others. True if any came or went."""
+        before = set(self.targets)
+        for key, target in self.conditional.items():
+            if not holds(target.probe.condition(target) or ""):
+                self._drop(key)
+            elif key not in self.targets:
+                self.targets[key] = target
+                self.request(key)
+        return before != set(self.targets)
+
+    def _drop(self, key: str) -> None:
+        if self.targets.pop(key, None):
+            self.cancel(key)
+            self.readings.pop(key, None)
+
     def restore(self, readings: dict[str, Reading]) -> None:
         """Earlier readings stand until new ones replace them."""
         for key, reading in sorted(readings.items(), key=lambda item: not item[1].targets):
-            if target := self.targets.get(key):
+            if target := self.targets.get(key) or self.conditional.get(key):
+                self.targets[key] = target
                 is_stale = target.probe.memo_is_a_cache
                 self._store(target, reading._replace(memo=None) if is_stale else reading)
 
@@ -63,7 +87,7 @@ class Survey:
             config["loaded"]["user"] == self.config["loaded"]["user"],
         )
         self.config, self.readings = config, {}
-        self.targets = {target.key: target for target in configured_targets(config)}
+        self._take_targets()
         self.restore(readings)
         self.forget_mounts()
 
@@ -198,10 +222,7 @@ class Survey:
         values = {name: value for name, value in reading.values.items() if name in allowed}
         self.readings[target.key] = reading._replace(values=values)
         for name in set(old.targets if old else ()).difference(reading.targets):
-            key = f"{target.probe.name}:{name}"
-            self.cancel(key)
-            del self.targets[key]
-            self.readings.pop(key, None)
+            self._drop(f"{target.probe.name}:{name}")
         named = (
             target.probe.target(target.probe.table(self.config), name) for name in reading.targets
         )
@@ -227,6 +248,7 @@ def settle(target: AnyTarget, outcome: Outcome[Reading], last: Optional[Reading]
         reading = reading._replace(memo=last.memo, paths=last.paths, targets=last.targets)
     if reading.status not in (OK, ABSENT) and not reading.remedy:
         reading = reading._replace(remedy=target.probe.remedy(target, reading.has_hung))
+    reading = target.probe.confirm(target, reading, last)
     return reading._replace(
         reason=shorten(reading.reason, 400),
         seconds=outcome.seconds,
@@ -238,8 +260,12 @@ def survey_once(
     config: Config,
     host: Host,
     on_wait: Callable[[list[str]], object] = lambda pending: None,
+    on_pause: Callable[[Survey], object] = lambda survey: None,
 ) -> Survey:
-    """Read every target. `on_wait` is told twice a second which are still out."""
+    """Read every target. `on_wait` is told twice a second which are still out.
+
+    `on_pause` is called when none is, and may ask for more.
+    """
     survey = Survey(config, host, Supervisor())
     loop = survey.supervisor.loop
 
@@ -252,8 +278,10 @@ def survey_once(
         if host.live:
             survey.supervisor.adopt_stuck(probe_uid(config))
         survey.request_all()
-        while survey.pending:
-            loop.turn()
+        for _ in range(len(survey.conditional) + 1):  # conditions can depend on each other
+            while survey.pending:
+                loop.turn()
+            on_pause(survey)
     finally:
         survey.supervisor.cancel_all()
         survey.supervisor.reap()

@@ -19,6 +19,11 @@ def shorten(text: str, limit: int = 200) -> str:
     return text if len(text) <= limit else text[: limit - 3] + "..."
 
 
+def one_line(text: str) -> str:
+    """Fit to be advertised: under HTCondor 25 a backslash at the end stops every job."""
+    return shorten(printable(text), 500).rstrip("\\")
+
+
 def show(value: Optional[Value]) -> str:
     if value is None:
         return "undefined"

@@ -1,18 +1,21 @@
 #!/usr/bin/python3 -IS
-# -I and -S: nothing in the environment or in site-packages gets into a root daemon.
+# -I and -S: nothing in the environment, and nothing that pip installed, gets into a root daemon.
 import sys
+
+DISTRIBUTIONS_LIBRARIES = ("/usr/lib/python3/dist-packages", "/usr/lib64/python%s/site-packages")
 
 if sys.version_info < (3, 9):  # noqa: UP036
     import os
 
     # EL8's python3 is 3.6; its AppStream has these. The package requires one of them.
-    for python in ("/usr/bin/python3.12", "/usr/bin/python3.11", "/usr/bin/python3.9"):
-        if os.access(python, os.X_OK):
-            os.execv(python, [python, "-IS", *sys.argv])
-    sys.exit("nodeagent needs Python 3.9 or later")
+    for version in ("3.12", "3.11", "3.9"):
+        if os.path.isdir(DISTRIBUTIONS_LIBRARIES[1] % version + "/psutil"):
+            os.execv(f"/usr/bin/python{version}", [f"/usr/bin/python{version}", "-IS", *sys.argv])
+    sys.exit("nodeagent needs Python 3.9 or later, with psutil")
 
-sys.path.append("/usr/share/nodeagent/lib")
+debian, el = DISTRIBUTIONS_LIBRARIES  # for psutil
+sys.path += ["/usr/share/nodeagent/lib", debian, el % f"3.{sys.version_info[1]}"]
 
-from nodeagent.cli import main
+from nodeagent.cli import main  # noqa: E402
 
 main()

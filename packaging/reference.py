@@ -4,13 +4,15 @@ import json
 from collections.abc import Iterable
 from pathlib import Path
 
-from nodeagent.advert import health
-from nodeagent.config.schema import SCHEDULE, TABLES
+from nodeagent.advert import health, identity
+from nodeagent.config.schema import SCHEDULE, TABLES, schema_for
 from nodeagent.outputs.prometheus import METRICS, PREFIX
-from nodeagent.probes import DERIVED, PROBES
-from nodeagent.settings import Setting
+from nodeagent.probes import CHECKS, DERIVED, PROBES, load_check
+from nodeagent.probes.checks.base import CheckSettings
+from nodeagent.settings import Setting, settings_of
 
 DOCS = Path(__file__).resolve().parent.parent / "docs"
+OF_ALL_CHECKS = settings_of(CheckSettings)
 GENERATED = "<!-- Generated from the code by `make docs`. -->\n"
 
 ATTRIBUTES = """
@@ -31,7 +33,9 @@ file replaces single keys. With no file the defaults apply. Files are UTF-8 TOML
 settings ignore letter case. A duration is `"90s"`, `"1h 30m"` or a number of seconds.
 
 Each probe's table, and each `[probe.NAME]` under it, also takes `enabled`, `interval` and
-`timeout`. They are inherited from the table above, and at the top from `[agent]`.
+`timeout`. They are inherited from the table above, and at the top from `[agent]`. Each
+[health check](health.md), from `[filesystem]` on, also takes `when` and `severity` as `[health]`
+does, and `fail_after`: the bad readings in a row that make it false, by default 1.
 """
 NAMED_VALUES = """
 ## `[attributes]` and `[expressions]`
@@ -74,7 +78,12 @@ def table(head: str, rows: Iterable[Iterable[str]]) -> str:
 
 def attributes_page() -> str:
     derived = (*(each.attribute for each in DERIVED), *health.ATTRIBUTES)
-    groups = {**{probe.name: probe.attributes for probe in PROBES}, "derived": derived}
+    groups = {
+        **{probe.name: probe.attributes for probe in PROBES},
+        "checks": tuple(flag for check in map(load_check, CHECKS) for flag in check.attributes),
+        "derived": derived,
+        "the agent": identity.ATTRIBUTES,
+    }
     return (
         f"# Attributes\n{ATTRIBUTES}"
         + "".join(
@@ -87,19 +96,21 @@ def attributes_page() -> str:
 
 
 def settings_section(title: str, settings: dict[str, Setting]) -> str:
+    is_check = title.partition(".")[0] in CHECKS
     rows = [
         (f"`{key}`", "" if each.default is None else f"`{json.dumps(each.default)}`", each.help)
         for key, each in settings.items()
-        if each is not SCHEDULE.get(key)
+        if each is not SCHEDULE.get(key) and not (is_check and each is OF_ALL_CHECKS.get(key))
+        if not (is_check and each.inherited and title.endswith(".NAME"))
     ]
     return f"\n## `[{title}]`\n" + table("setting | default | meaning", rows) if rows else ""
 
 
 def settings_page() -> str:
     sections = (
-        settings_section(name, each.settings)
-        + settings_section(f"{name}.NAME", each.entry_settings)
-        for name, each in TABLES.items()
+        settings_section(name, schema_for(name).settings)
+        + settings_section(f"{name}.NAME", schema_for(name).entry_settings)
+        for name in (*TABLES, *CHECKS)
     )
     return f"# Settings\n{SETTINGS}{''.join(sections)}{NAMED_VALUES}"
 

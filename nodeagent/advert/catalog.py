@@ -3,15 +3,14 @@
 from collections.abc import Collection, Iterable, Iterator
 from typing import NamedTuple, Optional
 
-from nodeagent.advert import health
+from nodeagent.advert import health, identity
 from nodeagent.htcondor.reserved import is_knob, is_reserved
 from nodeagent.model import DIRECT, Attribute, Values, type_of
 from nodeagent.probes import DERIVED, PROBES, configured_targets
 from nodeagent.settings import Config
-from nodeagent.text import suggestion
 
 MAX_ATTRIBUTES = 6000
-HEALTH_KEY = "health.require"
+HEALTH_KEY = "health"
 
 
 class Declaration(NamedTuple):
@@ -29,7 +28,8 @@ def fixed_values(config: Config) -> dict[str, Values]:
 
 def declarations(config: Config) -> Iterator[Declaration]:
     """The built-in names first, then the site's."""
-    if config["health"]["require"] is not None:
+    yield from (Declaration(each.name, each, "agent") for each in identity.ATTRIBUTES)
+    if health.is_configured(config):
         yield from (Declaration(each.name, each, HEALTH_KEY) for each in health.ATTRIBUTES)
     for target in sorted(configured_targets(config), key=lambda target: target.is_entry):
         key = f"{target.probe.name}.{target.name}" if target.is_entry else target.probe.name
@@ -73,7 +73,8 @@ def inputs(config: Config) -> dict[str, set[str]]:
     from nodeagent.htcondor import clauses  # its patterns take long to compile
 
     found: dict[str, Iterable[str]] = {each.attribute.name: each.inputs for each in DERIVED}
-    found[health.HEALTHY.name] = config["health"]["require"] or ()
+    critical = (each for each in health.rules_of(config) if each.severity == "critical")
+    found[health.HEALTHY.name] = [name for each in critical for name in each.names()]
     for name, value in config["expressions"].items():
         references = clauses.references(value["expression"]) if isinstance(value, dict) else []
         found[name] = [each.rpartition(".")[2] for each in references]
@@ -106,8 +107,7 @@ def gives_way(declaration: Declaration) -> bool:
 def conflicts(config: Config) -> Iterator[tuple[str, str]]:
     """Config keys that cannot stand, each with the reason."""
     owners: dict[str, Declaration] = {}
-    names = []
-    for each in declarations(config):
+    for count, each in enumerate(declarations(config)):
         name, key = each.name, each.key
         if each.is_sites and is_reserved(name):
             yield key, f"{name} is HTCondor's own name, and setting it could stop the node"
@@ -116,11 +116,5 @@ def conflicts(config: Config) -> Iterator[tuple[str, str]]:
         if earlier and not any(one.is_sites and gives_way(other) for one, other in pairs):
             yield key, f"{name} is already set by {earlier.key}; rename this, or turn that off"
         owners[name.upper()] = each
-        names.append(name)
-        if len(names) > MAX_ATTRIBUTES:
+        if count == MAX_ATTRIBUTES:
             yield key, f"more than the limit of {MAX_ATTRIBUTES} attributes"
-    for name in config["health"]["require"] or ():
-        if name.upper() in owners and owners[name.upper()].key == HEALTH_KEY:
-            yield HEALTH_KEY, f"{name} cannot depend on itself"
-        if name.upper() not in owners and not discoverer(config, name):
-            yield HEALTH_KEY, f"nothing sets {name}{suggestion(name, names)}"

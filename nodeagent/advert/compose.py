@@ -1,15 +1,14 @@
 """Readings to attributes, and attributes with overrides to the advert."""
 
-from typing import NamedTuple
+from typing import NamedTuple, Optional
 
-from nodeagent.advert import health
+from nodeagent.advert import health, identity
 from nodeagent.advert.catalog import fixed_values
 from nodeagent.advert.overrides import Overrides
 from nodeagent.htcondor import classad
 from nodeagent.htcondor.reserved import is_knob
 from nodeagent.model import DIRECT, Pace, Values
 from nodeagent.probes import DERIVED
-from nodeagent.settings import Config
 from nodeagent.survey import Survey
 
 
@@ -72,7 +71,11 @@ def gather(survey: Survey) -> Facts:
 
 
 def compose(
-    config: Config, values: Values, reasons: dict[str, str], overrides: Overrides
+    survey: Survey,
+    values: Values,
+    reasons: dict[str, str],
+    overrides: Overrides,
+    was_healthy: bool = False,
 ) -> tuple[Values, dict[str, str]]:
     """The advert, sorted, and a reason for each name."""
     advert, reasons = dict(values), dict(reasons)
@@ -90,12 +93,21 @@ def compose(
         is_taken = spelling[name.upper()] in reasons  # by the site, or by an override
         if each.inputs[0] in advert and not is_taken:
             advert[name], reasons[name] = each.compute(advert)
-    health.add(config["health"]["require"], advert, reasons)
+    health.add(survey, advert, reasons, was_healthy)
+    if survey.host.live:
+        identity.add(survey.config, overrides, advert, reasons)
     return {name: advert[name] for name in sorted(advert, key=str.lower)}, reasons
 
 
 def as_found(survey: Survey) -> Facts:
     """The facts with what derives from them, and with no policy or override."""
     facts = gather(survey)
-    advert, reasons = compose(survey.config, facts.values, facts.reasons, {})
+    advert, reasons = compose(survey, facts.values, facts.reasons, {})
     return facts._replace(values=advert, reasons=reasons)
+
+
+def follow_conditions(survey: Survey, advert: Optional[Values] = None) -> bool:
+    """Have those checks read whose `when` is true. Returns whether any has begun or ended."""
+    if not survey.conditional:
+        return False
+    return survey.apply_conditions(health.Judge(advert or as_found(survey).values, {}).holds)

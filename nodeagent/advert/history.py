@@ -3,11 +3,12 @@
 import time
 from collections.abc import Collection
 
-from nodeagent.advert import catalog, policy
-from nodeagent.advert.compose import compose, gather
+from nodeagent.advert import catalog, health, identity, policy
+from nodeagent.advert.compose import Facts, compose, gather
 from nodeagent.advert.overrides import Overrides
 from nodeagent.advert.state import Change, Hold, State
 from nodeagent.model import CAPABILITY, Reading, Values, same
+from nodeagent.probes import DERIVED
 from nodeagent.probes.base import AnyTarget
 from nodeagent.survey import Survey
 from nodeagent.system import files
@@ -26,13 +27,16 @@ def advance(
     accepted = {}
     for name in {*facts.reasons, *before.advert}:
         is_unchanged = same(before.advert.get(name), memory.advert.get(name)) and name not in unheld
-        reason = facts.reasons.get(name, "nothing reports it any more")
+        reason = facts.reasons.get(name) or why_gone(state, survey, name)
         accepted[name] = state.accepted.get(name, reason) if is_unchanged else reason
     # A name that has just gone must not keep a derived attribute from taking it over.
     current = {n: why for n, why in accepted.items() if n in facts.reasons or n in memory.advert}
-    advert, reasons = compose(config, memory.advert, current, overrides)
+    was_healthy = state.advert.get(health.HEALTHY.name) is True
+    advert, reasons = compose(survey, memory.advert, current, overrides, was_healthy)
     reasons = {**accepted, **reasons}
 
+    held = {name: Hold(value=facts.values.get(name), due=when) for name, when in due.items()}
+    held.update(held_in_turn(survey, facts, overrides, advert, due))
     overridden = {name.upper() for name in overrides}
     ended = {name.upper() for name in state.overrides} - overridden
     history, losses, last_loss = dict(state.history), dict(state.losses), state.last_loss
@@ -42,7 +46,8 @@ def advance(
         reason = f"its override has ended; {reason}" if name.upper() in ended else reason
         old, new = state.advert.get(name), advert.get(name)
         losses.pop(name, None)
-        if policy.takes_away(old, new, declared[name].pace if name in declared else CAPABILITY):
+        pace = declared[name].pace if name in declared else facts.paces.get(name, CAPABILITY)
+        if policy.takes_away(old, new, pace):
             losses[name], last_loss = time.monotonic(), time.time()
         change = Change(time=time.time(), old=old, new=new, reason=reason)
         history[name] = [*history.get(name, [])[1 - CHANGES_KEPT :], change]
@@ -55,8 +60,8 @@ def advance(
         refused=facts.refused,
         advert=advert,
         reasons={**reasons, **latest},
-        lasting=[name for name in facts.lasting if name.upper() not in overridden],
-        held={name: Hold(value=facts.values.get(name), due=when) for name, when in due.items()},
+        lasting=[n for n in (*facts.lasting, *identity.LASTING) if n.upper() not in overridden],
+        held=held,
         history=history,
         losses=losses,
         last_loss=last_loss,
@@ -69,6 +74,34 @@ def advance(
         expire_after=config["agent"]["expire_after"],
         boot=files.boot_id(),
     )
+
+
+def held_in_turn(
+    survey: Survey, facts: Facts, overrides: Overrides, advert: Values, due: dict[str, float]
+) -> dict[str, Hold]:
+    """Flags that follow from others, and are false only because those are held."""
+    flags = (health.HEALTHY, *(each.attribute for each in DERIVED))
+    false = [each.name for each in flags if advert.get(each.name) is False and each.name not in due]
+    if not (due and false):
+        return {}
+    unheld, inputs = (
+        compose(survey, facts.values, facts.reasons, overrides)[0],
+        catalog.inputs(survey.config),
+    )
+    holds = {}
+    for name in (name for name in false if unheld.get(name) is True):
+        sources = catalog.reached({name.upper()}, inputs)
+        if times := [when for source, when in due.items() if source.upper() in sources]:
+            holds[name] = Hold(value=True, due=max(times))
+    return holds
+
+
+def why_gone(state: State, survey: Survey, name: str) -> str:
+    """For a name that a target has stopped giving, such as the path of software that is lost."""
+    for key, target in survey.targets.items():
+        if name in state.advert and key in survey.readings and name in target.attributes():
+            return survey.readings[key].reason
+    return "nothing reports it any more"
 
 
 def at_once(state: State, survey: Survey, overrides: Overrides) -> State:

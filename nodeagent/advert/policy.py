@@ -9,6 +9,7 @@ from nodeagent.model import (
     DIRECT,
     FAULTS,
     MEASURE,
+    NOTE,
     REMARK,
     Found,
     Pace,
@@ -126,6 +127,8 @@ def takes_away(old: Optional[Value], new: Optional[Value], pace: Pace) -> bool:
 def classify(old: Optional[Value], new: Optional[Value], pace: Pace) -> Kind:
     if pace == DIRECT:
         return AT_ONCE
+    if pace == NOTE:
+        return MINOR
     if pace == FAULTS:
         before, after = (set(each if isinstance(each, list) else ()) for each in (old, new))
         return LOSS if after - before else GAIN

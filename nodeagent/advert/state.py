@@ -5,6 +5,7 @@ import time
 from binascii import crc32
 from typing import Any, NamedTuple, Optional, TypedDict
 
+from nodeagent.advert import identity
 from nodeagent.advert.overrides import Overrides
 from nodeagent.advert.policy import Memory
 from nodeagent.model import Reading, Standing, Value, Values
@@ -86,6 +87,9 @@ class State(NamedTuple):
     def age(self) -> float:
         return time.monotonic() - self.alive
 
+    def held_for(self, name: str) -> float:
+        return self.held[name]["due"] - time.monotonic()
+
     @property
     def is_running(self) -> bool:
         return self.pid > 0 and exists(self.pid)
@@ -142,7 +146,10 @@ def expired(state: State) -> State:
     """What is left once the agent has been down too long."""
     kept = set(state.lasting)
     advert = {name: value for name, value in state.advert.items() if name in kept}
+    kept.add(identity.EXPIRED.name)
+    remembered = {name: value for name, value in advert.items() if name not in identity.LASTING}
     gone = dict.fromkeys(state.advert.keys() - kept, "withdrawn, because the agent is down")
+    advert[identity.EXPIRED.name] = True
     readings = {
         key: reading._replace(values={n: v for n, v in reading.values.items() if n in kept})
         for key, reading in state.readings.items()
@@ -151,7 +158,7 @@ def expired(state: State) -> State:
         advert=advert,
         reasons={**state.reasons, **gone},
         held={},
-        policy=state.policy._replace(advert=advert, waiting={}, floors={}),
+        policy=state.policy._replace(advert=remembered, waiting={}, floors={}),
         readings=readings,
         has_expired=True,
         last_loss=time.time() if gone else state.last_loss,

@@ -9,13 +9,14 @@ from nodeagent.commands import terminal
 from nodeagent.commands.arguments import ReportArguments, add_format
 from nodeagent.commands.oneshot import call_aloud, survey_aloud
 from nodeagent.config.last_good import load_or_recall
-from nodeagent.doctor import Finding, Patient, environment, hardware, memlock, publishing
+from nodeagent.doctor import Finding, Patient, environment, hardware, health, memlock, publishing
 from nodeagent.model import Problem
 from nodeagent.system.host import Host
 
 Check = Callable[[Patient], Iterator[Finding]]
 CHECKS: dict[str, Check] = {
     "daemon": publishing.daemon,
+    "health": health.rules,
     "htcondor": publishing.htcondor,
     "claims": publishing.claims,
     "gate": publishing.gate,
@@ -35,7 +36,8 @@ def add_options(parser: ArgumentParser) -> None:
 def main(arguments: ReportArguments) -> int:
     config, host = load_or_recall(arguments.config), Host()
     survey = survey_aloud(config, host)
-    patient = Patient(config, host, survey.readings, as_found(survey).values)
+    facts = as_found(survey)
+    patient = Patient(config, host, survey.readings, facts.values, facts.reasons)
     findings = [each for name, check in CHECKS.items() for each in examine(name, check, patient)]
     findings.sort(key=lambda finding: doctor.LEVELS.index(finding.level))
     if arguments.format == "json":

@@ -31,6 +31,8 @@ def main(arguments: ExplainArguments) -> int:
     if not (now and is_from_daemon):
         now = probe_now(arguments.config)
     known = {name: meaning for meaning, names in now.meanings.items() for name in names}
+    given = [name for reading in now.readings.values() for name in reading.values]
+    known.update((name, "Set by a site probe.") for name in given if name not in known)
     known.update((name, "Set by an override.") for name in now.advert if name not in known)
     name = next((each for each in known if each.lower() == arguments.name.lower()), None)
     if not name:
@@ -40,6 +42,7 @@ def main(arguments: ExplainArguments) -> int:
     value, held = now.advert.get(name), now.held.get(name)
     sources = [key for key, reading in now.readings.items() if name in reading.values]
     evidence = now.reasons.get(name, "it is left out where it does not apply")
+    output = "".join(now.readings[key].output for key in sources)
     changes = now.history.get(name, [])[::-1]
     meaning = known[name].replace("<NAME>", name.rpartition("_")[0])
     if arguments.format == "json":
@@ -49,9 +52,9 @@ def main(arguments: ExplainArguments) -> int:
                 "value": value,
                 "meaning": meaning,
                 "evidence": evidence,
+                "output": output,
                 "from_daemon": is_from_daemon,
-                "held": held
-                and {"value": held["value"], "seconds": round(held["due"] - time.monotonic())},
+                "held": held and {"value": held["value"], "seconds": round(now.held_for(name))},
                 "changes": changes,
                 "requirements": requirement(name, value),
             }
@@ -63,7 +66,10 @@ def main(arguments: ExplainArguments) -> int:
     if not is_from_daemon:
         rows.append(("note", "no daemon is running, so this was probed just now"))
     if held:
-        rows.append(("held", f"becomes {show(held['value'])} at {terminal.moment(held['due'])}"))
+        cause = "it has recovered, and is only being held; " if held["value"] and not value else ""
+        until = f"becomes {show(held['value'])} at {terminal.moment(held['due'])}"
+        rows.append(("held", cause + until))
+    rows += [("" if at else "output", line) for at, line in enumerate(output.splitlines())]
     for change in changes:
         clock = time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(change["time"]))
         values = f"{show(change['old'])} -> {show(change['new'])}"

@@ -4,6 +4,7 @@ import time
 from collections.abc import Callable
 from typing import Optional
 
+from nodeagent.advert.compose import follow_conditions
 from nodeagent.commands import terminal
 from nodeagent.runtime.supervisor import Supervisor
 from nodeagent.runtime.task import Answer
@@ -25,7 +26,7 @@ def survey_aloud(config: Config, host: Host) -> Survey:
         terminal.progress(f"waiting {time.monotonic() - started:.0f}s for {names}")
 
     try:
-        return survey_once(config, host, on_wait)
+        return survey_once(config, host, on_wait, follow_conditions)
     finally:
         if has_spoken:
             terminal.progress("")

@@ -4,8 +4,9 @@ import os
 from argparse import ArgumentParser
 from typing import Optional, Protocol
 
+from nodeagent.advert import health, identity
 from nodeagent.advert.catalog import declared, fixed_values
-from nodeagent.advert.compose import as_found
+from nodeagent.advert.compose import as_found, gather
 from nodeagent.commands import terminal
 from nodeagent.commands.arguments import ReportArguments, add_format
 from nodeagent.commands.oneshot import survey_aloud, warn_of
@@ -13,7 +14,7 @@ from nodeagent.config.load import load
 from nodeagent.model import OK, BadInput, Values
 from nodeagent.outputs import OUTPUTS
 from nodeagent.outputs.base import Offer
-from nodeagent.probes import DERIVED, PROBES
+from nodeagent.probes import CHECKS, DERIVED, probes_of
 from nodeagent.settings import Config
 from nodeagent.survey import Survey
 from nodeagent.system.host import Host
@@ -46,9 +47,11 @@ def main(arguments: ProbeArguments) -> int:
     facts = as_found(survey)
     advert, reasons = facts.values, facts.reasons
     if arguments.probes:  # these depend on probes that may not have run
-        for derived in DERIVED:
-            advert.pop(derived.attribute.name, None)
-            reasons.pop(derived.attribute.name, None)
+        given = gather(survey).reasons
+        for each in (*(d.attribute for d in DERIVED), *health.ATTRIBUTES, *identity.ATTRIBUTES):
+            if each.name not in given:
+                advert.pop(each.name, None)
+                reasons.pop(each.name, None)
 
     if arguments.format == "table":
         print_table(advert, reasons, survey)
@@ -65,18 +68,19 @@ def main(arguments: ProbeArguments) -> int:
 
 
 def keep_only(config: Config, names: list[str]) -> None:
-    known = [*(probe.name for probe in PROBES), *fixed_values(config)]
+    known = [*(probe.name for probe in probes_of(config)), *fixed_values(config)]
     for name in names:
+        if name in CHECKS and name not in known:
+            raise BadInput(f"the config has no [{name}] table")
         if name not in known:
             hint = suggestion(name, known) or f"; known are {', '.join(known)}"
             raise BadInput(f"there is no probe {name}{hint}")
-    for probe in PROBES:
+    for probe in probes_of(config):
         if probe.name not in names:
             probe.table(config)["enabled"] = False
     for name, values in fixed_values(config).items():
         if name not in names:
             values.clear()
-    config["health"]["require"] = None
 
 
 def print_table(advert: Values, reasons: dict[str, str], survey: Survey) -> None:

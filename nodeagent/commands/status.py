@@ -3,10 +3,10 @@
 import time
 from argparse import ArgumentParser
 from collections.abc import Iterator
-from typing import Literal, NamedTuple, get_args
+from typing import Literal, NamedTuple, Protocol, get_args
 
 from nodeagent.advert import state
-from nodeagent.advert.health import HEALTHY
+from nodeagent.advert.health import HEALTHY, WARNINGS
 from nodeagent.advert.state import State
 from nodeagent.commands import terminal
 from nodeagent.commands.arguments import ReportArguments, add_format
@@ -30,11 +30,18 @@ class Trouble(NamedTuple):
     fix: str
 
 
+class StatusArguments(ReportArguments, Protocol):
+    """Of `status`."""
+
+    all: bool
+
+
 def add_options(parser: ArgumentParser) -> None:
+    parser.add_argument("--all", action="store_true", help="list every advertised attribute too")
     add_format(parser)
 
 
-def main(arguments: ReportArguments) -> int:
+def main(arguments: StatusArguments) -> int:
     now = state.load(files.places_to_read())
     problems = (
         list(find_problems(now))
@@ -49,18 +56,27 @@ def main(arguments: ReportArguments) -> int:
         return LEVELS.index(level)
 
     summary = problems[0].problem if problems else f"{len(now.advert)} attributes advertised"
-    print(f"{terminal.paint(level)}: {printable(summary)}")
-    if now.advert:
-        print()
-        terminal.table(
-            (n, show(v), "" if v else now.reasons.get(n, "")) for n, v in now.advert.items()
-        )
-    if rows := details(now):
+    gains = [name for name, hold in now.held.items() if hold["value"] and not now.advert.get(name)]
+    counts = (
+        (len(problems[1:]), "more below"),
+        (len(gains), "held"),
+        (len(now.overrides), "overridden"),
+    )
+    rest = "".join(f"; {count} {what}" for count, what in counts if count)
+    print(f"{terminal.paint(level)}: {printable(summary)}{rest}")
+    rows: list[tuple[str, str]] = [(each.level, each.problem) for each in problems[1:]]
+    rows += details(now, list(now.held) if arguments.all else gains)
+    if rows:
         print()
         terminal.table(rows)
     if problems:
         print()
         terminal.table(("fix", fix) for fix in dict.fromkeys(each.fix for each in problems))
+    if arguments.all and now.advert:
+        print()
+        terminal.table(
+            (n, show(v), "" if v else now.reasons.get(n, "")) for n, v in now.advert.items()
+        )
     return LEVELS.index(level)
 
 
@@ -72,7 +88,11 @@ def find_problems(now: State) -> Iterator[Trouble]:
         yield Trouble(CRITICAL, silence, "journalctl -u nodeagent")
     if now.advert.get(HEALTHY.name) is False:
         why = f"the node is not healthy: {now.reasons.get(HEALTHY.name, '')}"
+        if hold := now.held.get(HEALTHY.name):
+            why = f"the node has recovered, and is held until {terminal.moment(hold['due'])}"
         yield Trouble(CRITICAL, why, f"nodeagent explain {HEALTHY.name}")
+    if warned := now.advert.get(WARNINGS.name):
+        yield Trouble(WARNING, str(warned), "nodeagent doctor")
     if now.config_error:
         why = f"the old config is in force: {now.config_error}"
         yield Trouble(WARNING, why, "nodeagent check-config")
@@ -95,33 +115,17 @@ def find_problems(now: State) -> Iterator[Trouble]:
             yield Trouble(WARNING, f"{label(key)}: {reading.reason}", fix)
 
 
-def details(now: State) -> list[tuple[str, str, str]]:
-    rows: list[tuple[str, str, str]] = [
-        (each["status"], name, each["detail"]) for name, each in now.outputs.items()
-    ]
+def details(now: State, held: list[str]) -> Iterator[tuple[str, str]]:
+    for name in held:
+        hold = now.held[name]
+        yield "held", f"{name} becomes {show(hold['value'])} at {terminal.moment(hold['due'])}"
+    for name, each in now.overrides.items():
+        until = terminal.moment(each["ends"])
+        yield "override", f"{name} is {show(each['value'])} until {until}: {each['reason']}"
     for name, output in now.outputs.items():
-        rows += [("note", name, line) for line in (*output["warnings"], *output["notes"])]
-    rows += [("error", subject, complaint) for subject, complaint in now.complaints.items()]
-    rows += [
-        (reading.status, label(key), reading.reason)
-        for key, reading in now.readings.items()
-        if reading.status not in (OK, ABSENT)
-    ]
-    rows += [
-        ("held", name, f"{show(h['value'])} at {terminal.moment(h['due'])}")
-        for name, h in now.held.items()
-    ]
-    rows += [
-        (
-            "override",
-            name,
-            f"{show(each['value'])} until {terminal.moment(each['ends'])}: {each['reason']}",
-        )
-        for name, each in now.overrides.items()
-    ]
-    if now.config_error:
-        rows.append(("error", "config", now.config_error))
-    return rows
+        if output["status"] not in (UNCONFIRMED, WAITING):  # those are among the problems
+            yield output["status"], f"{name}: {output['detail']}"
+        yield from (("note", f"{name}: {line}") for line in output["notes"])
 
 
 def as_data(now: State, level: Level, problems: list[Trouble]) -> dict[str, object]:

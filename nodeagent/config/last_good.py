@@ -32,14 +32,14 @@ def path_in(places: Places) -> str:
 
 def load_and_keep(path: Optional[str], places: Places) -> Config:
     """In a child of the daemon. Raises BadInput only for what will not pass by itself."""
-    from nodeagent.config.validate import check_expressions
+    from nodeagent.config.validate import require_sound_expressions
 
     texts = sources.read_all(path)
     try:
         config = build(texts, find_user)
     except UnknownUser as problem:
         raise Problem(str(problem)) from None
-    check_expressions(config)
+    require_sound_expressions(config)
     stored = Stored(format=FORMAT, path=path, texts=texts, user=config["loaded"]["user"])
     data = json.dumps(stored).encode()
     with suppress(OSError):  # a full disk must not stop the agent

@@ -1,10 +1,11 @@
 """Every table of the config file. Probes and outputs declare their own."""
 
+from functools import cache
 from typing import Any, NamedTuple
 
 from nodeagent.model import Value
 from nodeagent.outputs import OUTPUTS
-from nodeagent.probes import PROBES
+from nodeagent.probes import PROBES, load_check
 from nodeagent.probes.base import ProbeSettings
 from nodeagent.settings import (
     AgentSettings,
@@ -30,8 +31,11 @@ class Schema(NamedTuple):
 
 def schema_of(record: type, is_opt_in: bool = False) -> Schema:
     own = {key: each for key, each in settings_of(record).items() if not each.per_entry}
-    entry = {key: each for key, each in settings_of(record).items() if each.per_entry}
-    return Schema(record, own, {**entry, **SCHEDULE} if entry else {}, is_opt_in)
+    entry = {k: each for k, each in settings_of(record).items() if each.per_entry or each.inherited}
+    if "enabled" not in own:  # it is no probe's table
+        return Schema(record, own, entry, is_opt_in)
+    is_named = any(each.per_entry for each in entry.values())
+    return Schema(record, own, {**entry, **SCHEDULE} if is_named else {}, is_opt_in)
 
 
 def fixed_value(value: Any, depth: int = 0) -> Value:
@@ -57,3 +61,8 @@ TABLES = {
 }
 # Tables whose keys are attribute names.
 NAMED_VALUES: dict[str, Check] = {"attributes": fixed_value, "expressions": expression}
+
+
+@cache
+def schema_for(name: str) -> Schema:
+    return TABLES.get(name) or schema_of(load_check(name).settings)

@@ -7,6 +7,7 @@ from typing import Optional
 
 from nodeagent import outputs
 from nodeagent.advert import history, policy, state
+from nodeagent.advert.compose import follow_conditions
 from nodeagent.daemon.failed_jobs import FailedJobs
 from nodeagent.daemon.first_round import FirstRound
 from nodeagent.daemon.gate import Gate
@@ -150,6 +151,8 @@ class Agent:
 
     def decide_soon(self) -> None:
         """Decide now if nothing more is on its way."""
+        if self.first_round.is_gathering and not self.survey.pending:
+            follow_conditions(self.survey)
         if not (self.survey.pending or self.overrides.is_loading):
             self.decide()
         elif not self.news_deadline.is_set:
@@ -182,6 +185,8 @@ class Agent:
             log(f"{name} is not published: {self.state.refused[name]}")
         times = [each["due"] for each in self.state.held.values()]
         times += [each["ends"] for each in overrides.values()]
+        if follow_conditions(self.survey, self.state.advert):
+            times.append(now + GATHER_NEWS)
         self.next_due.start(min(times, default=now + 86400) - now)
 
     def falls_due(self) -> None:

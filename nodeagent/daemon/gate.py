@@ -22,7 +22,7 @@ from nodeagent.gate_hook import MAX_REQUEST_BYTES
 from nodeagent.htcondor import classad
 from nodeagent.survey import Survey
 from nodeagent.system import files
-from nodeagent.text import printable, shorten, show
+from nodeagent.text import one_line, show
 
 MAX_CLIENTS = 256
 SECONDS_TO_ASK = 2
@@ -89,8 +89,7 @@ class Gate:
         age = 0 if self.is_behind() else time.monotonic() - state.losses[name]
         value, reason = show(state.advert.get(name)), state.reasons.get(name, "nothing sets it")
         text = f"nodeagent on {os.uname().nodename}: {name} is now {value} ({reason})"
-        message = shorten(printable(text), 500).rstrip("\\")
-        return f"{age:.3f} {classad.quote(message)}".encode()
+        return f"{age:.3f} {classad.quote(one_line(text))}".encode()
 
     def _listen(self) -> None:
         if self._listener:

@@ -28,6 +28,7 @@ class Patient(NamedTuple):
     host: Host
     readings: dict[str, Reading]
     advert: Values
+    reasons: dict[str, str] = {}
 
     def reading_of(self, probe: str) -> Optional[Reading]:
         return self.readings.get(f"{probe}:")

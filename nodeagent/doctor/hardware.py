@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from nodeagent.doctor import ERROR, NOTE, Finding, Patient
-from nodeagent.probes import PROBES, cvmfs
+from nodeagent.probes import CHECKS, PROBES, cvmfs
 
 CVMFS_CLIENTS = ("/usr/bin/cvmfs2", "/etc/cvmfs/default.conf")
 
@@ -11,8 +11,8 @@ CVMFS_CLIENTS = ("/usr/bin/cvmfs2", "/etc/cvmfs/default.conf")
 def faults(patient: Patient) -> Iterator[Finding]:
     minor = {probe.name for probe in PROBES if probe.faults_are_common}
     for key, reading in patient.readings.items():
-        if reading.remedy:
-            probe, _, target = key.partition(":")
+        probe, _, target = key.partition(":")
+        if reading.remedy and probe not in CHECKS:  # those are for `health`
             text = f"{target}: {reading.reason}" if target else reading.reason
             yield Finding(NOTE if probe in minor else ERROR, probe, text, [reading.remedy])
 

@@ -62,6 +62,7 @@ class Probe(Generic[Settings, Memo]):
     is_read_once = False  # cannot change before a reboot
     is_private = False  # may print anything, so it is kept out of captures
     memo_is_a_cache = False  # a reload or a restart drops it
+    is_check = False  # its flags count toward the node's health
     faults_are_common = False  # `doctor` calls them notes, not errors
 
     def read(self, host: Host, target: Target[Settings], memo: Optional[Memo]) -> Reading:
@@ -78,6 +79,14 @@ class Probe(Generic[Settings, Memo]):
     def denial(self, target: Target[Settings], memo: Optional[Memo]) -> Found:
         """What to advertise if a reading hangs or crashes. By default every flag is false."""
         return target.false_flags()
+
+    def confirm(self, target: Target[Settings], new: Reading, last: Reading) -> Reading:
+        """In the parent: what stands after a reading or its timeout, given the one before."""
+        return new
+
+    def condition(self, target: Target[Settings]) -> Optional[str]:
+        """A rule over the advert. While it is not true, the target is not read."""
+        return None
 
     def remedy(self, target: Target[Settings], has_hung: bool) -> str:
         """Advice for a fault whose reading brings none."""

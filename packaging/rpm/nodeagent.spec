@@ -11,7 +11,7 @@ Group:          System/Daemons
 BuildArch:      noarch
 AutoReqProv:    no
 Requires:       /usr/bin/python3
-Requires:       (python3 >= 3.9 or python3.12 or python3.11 or python39)
+Requires:       ((python3 >= 3.9 and python3-psutil) or python3.12-psutil or python3.11-psutil or python39-psutil)
 Requires:       systemd
 
 %description
