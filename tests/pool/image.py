@@ -9,7 +9,7 @@ import zlib
 from pathlib import Path
 
 CACHE = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache")) / "nodeagent-tests"
-COMMON = "minicondor systemd systemd-sysv dbus procps curl python3 libfaketime"
+COMMON = "minicondor systemd systemd-sysv dbus procps curl python3 python3-psutil libfaketime"
 PACKAGES = {
     "trixie": f"{COMMON} slurmctld slurmd slurm-client munge lmod",  # HTCondor 23.9
     "forky": f"{COMMON} environment-modules",  # HTCondor 25.14
