@@ -95,6 +95,8 @@ def one_shots(agent, size, rounds):
 
 def beside_the_daemon(agent, size, rounds):
     daemon = start_daemon(agent)
+    eventually(lambda: len(family(daemon.pid)) == 1)
+    unscraped = resident(daemon.pid)
     exporter = subprocess.Popen(
         ["prometheus-node-exporter", "--web.listen-address=127.0.0.1:9100"],
         stderr=subprocess.DEVNULL,
@@ -129,28 +131,23 @@ def beside_the_daemon(agent, size, rounds):
         f"{size}: scrape of a new state",
         ms(ours),
         f"node_exporter {ms(peer)}",
-        f"{peer / ours:.1f} x as fast; 2",
+        f"{peer / ours:.1f} x as fast; 5",
     )
     row(
         f"{size}: scrape of the same state",
         ms(cached),
         f"node_exporter {ms(peer)}",
-        f"{peer / cached:.0f} x as fast; 2",
+        f"{peer / cached:.0f} x as fast; 5",
     )
     pids = eventually(lambda: len(found := family(daemon.pid)) == 2 and found)
     peer_memory = f"node_exporter {resident(exporter.pid)}"
     row(
-        f"{size}: memory with the listener",
+        f"{size}: memory when scraped",
         resident(*pids),
         peer_memory,
         "25" if size == "small" else "",
     )
-    row(
-        f"{size}: memory of the daemon without it",
-        resident(daemon.pid),
-        "",
-        "14" if size == "small" else "",
-    )
+    row(f"{size}: memory before the first scrape", unscraped, "", "15" if size == "small" else "")
     exporter.kill()
     if size == "large":
         before = cpu_seconds(daemon.pid)

@@ -1,4 +1,5 @@
 import json
+import mmap
 import os
 import re
 import signal
@@ -10,9 +11,10 @@ from urllib.parse import quote
 import pytest
 
 from nodeagent.advert.state import State
-from nodeagent.daemon import store
+from nodeagent.daemon import metrics_server, store
+from nodeagent.daemon.metrics_port import MetricsPort
 from nodeagent.daemon.metrics_server import Page, respond
-from nodeagent.outputs.prometheus import METRICS, PREFIX
+from nodeagent.outputs.prometheus import METRICS, PREFIX, render
 from nodeagent.runtime.supervisor import Supervisor
 from nodeagent.system.files import boot_id
 from tests.support import PROJECT, QUIET, eventually, fetch, free_port, tool
@@ -28,14 +30,13 @@ def serving(daemon):
     return daemon
 
 
-def server_of(daemon):
+def children_of(daemon):
     pid = daemon.process.pid
-    return eventually(
-        lambda: (
-            len(found := Path(f"/proc/{pid}/task/{pid}/children").read_text().split()) == 1
-            and int(found[0])
-        )
-    )
+    return Path(f"/proc/{pid}/task/{pid}/children").read_text().split()
+
+
+def server_of(daemon):
+    return eventually(lambda: len(found := children_of(daemon)) == 1 and int(found[0]))
 
 
 def exchange(daemon, request):
@@ -51,6 +52,54 @@ def test_promtool_accepts_the_page_and_the_textfile(serving):
         assert 'nodeagent_attribute{name="Floor"} 3.0' in text
         assert 'nodeagent_probe_status{probe="cvmfs",status="absent",target=""} 1.0' in text
         subprocess.run([tool("promtool"), "check", "metrics"], input=text, text=True, check=True)
+
+
+def test_the_first_scrape_starts_the_server_and_is_answered(daemon):
+    daemon.configure(QUIET)
+    daemon.start()
+    eventually(lambda: not children_of(daemon))
+    assert "nodeagent_build_info" in fetch(daemon.url)
+    assert "_ssl" not in Path(f"/proc/{server_of(daemon)}/maps").read_text()
+
+
+def test_an_idle_server_ends_and_the_next_client_starts_another(monkeypatch):
+    monkeypatch.setattr(metrics_server, "IDLE_SECONDS", 0.5)
+    supervisor, complaints, number = Supervisor(), [], free_port()
+    port = MetricsPort(supervisor, mmap.mmap(-1, 64), complaints.append)
+
+    def turn_until(check):
+        eventually(lambda: (supervisor.loop.after(0.01, int), supervisor.loop.turn(), check())[2])
+
+    port.follow(f"localhost:{number}", None)
+    turn_until(lambda: complaints)
+    for _ in range(2):
+        with socket.create_connection(("127.0.0.1", number), timeout=20) as client:
+            client.sendall(b"GET /other HTTP/1.1\r\n\r\n")
+            turn_until(lambda: supervisor._running)
+            assert client.recv(12) == b"HTTP/1.1 404"
+        turn_until(lambda: not supervisor._running)
+    port.follow("", None)
+    assert not any(complaints)
+
+
+@pytest.mark.parametrize("is_scraped", [False, True])
+def test_a_reload_moves_the_port(daemon, is_scraped):
+    daemon.configure(QUIET)
+    daemon.start()
+    assert not is_scraped or fetch(daemon.url)
+    old, daemon.port = daemon.url, free_port()
+    daemon.configure(QUIET)
+    assert daemon.command("reload").returncode == 0
+    eventually(lambda: fetch(f"http://127.0.0.1:{daemon.port}/metrics"))
+    assert not fetch(old)
+
+
+def test_a_page_is_the_same_with_the_cache_of_another_state(monkeypatch):
+    monkeypatch.setattr(State, "age", 0)
+    monkeypatch.setattr("time.time", lambda: 1000)
+    cache = {}
+    for advert in ({"A": 1, "B": "x"}, {"A": 2, "B": "x"}, {"A": 2}, {}, {"B": "y"}):
+        assert render(State(advert=advert), cache) == render(State(advert=advert))
 
 
 def test_a_scrape_starts_no_probe(serving):

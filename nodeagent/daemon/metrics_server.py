@@ -6,7 +6,7 @@ import select
 import socket
 from collections.abc import Callable
 from mmap import mmap
-from typing import NamedTuple, NoReturn, Optional
+from typing import NamedTuple, Optional
 
 from nodeagent.advert import state
 from nodeagent.model import Problem
@@ -18,25 +18,36 @@ from nodeagent.settings import User
 MAX_CLIENTS = 256
 MAX_REQUEST_BYTES = 8192
 CLIENT_SECONDS = 10
+IDLE_SECONDS = 15 * 60
 
 
-def serve(address: str, user: Optional[User], memory: mmap) -> NoReturn:
+def resolve(address: str) -> list[object]:
+    """The socket address, in numbers. Only a child calls this: a name service can hang."""
     host, _, port = address.rpartition(":")
     family = socket.AF_INET6 if ":" in host else socket.AF_INET
     try:
-        listener = socket.create_server(
-            (host.strip("[]"), int(port)), family=family, backlog=512, dualstack_ipv6=host == "[::]"
-        )
+        return list(socket.getaddrinfo(host.strip("[]"), port, family)[0][4])
     except (OSError, ValueError) as error:
-        raise Problem(f"cannot listen on {address}: {str(error).partition(' (while')[0]}") from None
-    prometheus.render(state.State())  # loads the library while its files can be read
+        raise Problem(str(error)) from None
+
+
+def listen(resolved: list[object]) -> socket.socket:
+    family = socket.AF_INET6 if ":" in str(resolved[0]) else socket.AF_INET
+    return socket.create_server(
+        tuple(resolved), family=family, backlog=512, dualstack_ipv6=resolved[0] == "::"
+    )
+
+
+def serve(listener: socket.socket, user: Optional[User], memory: mmap) -> None:
+    """Returns when no client has come for a long time."""
+    prometheus.load_without_networking()  # while the library's files can be read
     drop_root(user)
     gc.freeze()
     gc.enable()
     loop = Loop()
-    Server(loop, listener, Page(memory).current)
+    server = Server(loop, listener, Page(memory).current)
     loop.watch(RESULT_PIPE, lambda: os._exit(0), select.POLLERR)  # the agent is gone
-    while True:
+    while server.in_demand.is_set:
         loop.turn()
 
 
@@ -45,6 +56,7 @@ class Page:
 
     def __init__(self, memory: mmap) -> None:
         self._memory = memory
+        self._cache: prometheus.Rendered = {}
         self._head = self._body = b""
 
     def current(self) -> bytes:
@@ -56,7 +68,7 @@ class Page:
                 break
             data = self._memory[: self._memory.find(b"\n", 0) + 1]
             if found := state.decode(data):
-                self._head, self._body = data[:64], prometheus.render(found)
+                self._head, self._body = data[:64], prometheus.render(found, self._cache)
         return self._body
 
 
@@ -91,6 +103,7 @@ class Server:
     def __init__(self, loop: Loop, listener: socket.socket, page: Callable[[], bytes]) -> None:
         self.loop, self.listener, self.page = loop, listener, page
         self.clients: dict[socket.socket, Client] = {}
+        self.in_demand = loop.after(IDLE_SECONDS, lambda: None)
         listener.setblocking(False)
         loop.watch(listener.fileno(), self._accept)
 
@@ -101,6 +114,7 @@ class Server:
             return
         if len(self.clients) >= MAX_CLIENTS:
             self._close(next(iter(self.clients)))
+        self.in_demand.start(IDLE_SECONDS)
         client.setblocking(False)
         deadline = self.loop.after(CLIENT_SECONDS, lambda: self._close(client))
         self.clients[client] = Client(bytearray(), deadline)

@@ -2,33 +2,27 @@
 
 import mmap
 from functools import partial
-from typing import Optional
 
 from nodeagent.advert.state import State, encode
-from nodeagent.daemon import metrics_server
+from nodeagent.daemon.metrics_port import MetricsPort
 from nodeagent.outputs import prometheus
-from nodeagent.runtime.loop import Callback, Timer
+from nodeagent.runtime.loop import Callback
 from nodeagent.runtime.supervisor import Supervisor
-from nodeagent.runtime.task import Outcome, Task
-from nodeagent.settings import Config, User
+from nodeagent.settings import Config
 from nodeagent.system import files
 from nodeagent.text import log
 
-RESTART_SERVER_AFTER = 5
-SERVER_SETTLES_IN = 2  # one that has not ended by then has its port
 MAX_STATE_BYTES = 32 << 20  # only the pages in use take memory
 
 
 class StateStore:
-    """Writes each new state, and keeps the metrics server running."""
+    """Writes each new state, and offers it to scrapes."""
 
     def __init__(self, path: str, supervisor: Supervisor, on_complaint: Callback = int) -> None:
         self.path, self.supervisor, self.on_complaint = path, supervisor, on_complaint
         # The server reads this and not the file, so that metrics stay true when /run is full.
         self._memory = mmap.mmap(-1, MAX_STATE_BYTES)
-        self._serving: tuple[str, Optional[User]] = ("", None)
-        self._restart = Timer(supervisor.loop, self._start_server)
-        self._settled = Timer(supervisor.loop, lambda: self.complain("metrics", ""))
+        self._port = MetricsPort(supervisor, self._memory, partial(self.complain, "metrics"))
         self.complaints: dict[str, str] = {}  # by subject, for `status`
 
     def post(self, state: State) -> None:
@@ -46,23 +40,7 @@ class StateStore:
             self.complain("state", f"cannot write {self.path}: {error.strerror}")
 
     def serve(self, config: Config) -> None:
-        wanted = prometheus.OUTPUT.table(config)["listen"], config["loaded"]["user"]
-        if wanted != self._serving:
-            self._serving = wanted
-            self._start_server()
-
-    def _start_server(self) -> None:
-        self.supervisor.cancel("metrics")
-        self._restart.cancel()
-        self._settled.start(SERVER_SETTLES_IN)
-        if self._serving[0]:
-            serve = partial(metrics_server.serve, *self._serving, self._memory)
-            self.supervisor.start(Task("metrics", serve, 0, self._server_ended))
-
-    def _server_ended(self, outcome: Outcome[None]) -> None:
-        self._settled.cancel()
-        self.complain("metrics", outcome.detail)
-        self._restart.start(RESTART_SERVER_AFTER)
+        self._port.follow(prometheus.OUTPUT.table(config)["listen"], config["loaded"]["user"])
 
     def complain(self, subject: str, complaint: str) -> None:
         """An empty complaint ends the last one on that subject."""

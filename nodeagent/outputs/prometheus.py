@@ -1,7 +1,9 @@
 """The agent's state as Prometheus metrics."""
 
+import sys
 import time
 from collections.abc import Iterator
+from types import SimpleNamespace
 from typing import TYPE_CHECKING, Annotated, Any, Optional, TypedDict
 
 from nodeagent import __version__
@@ -17,6 +19,7 @@ if TYPE_CHECKING:  # reading the config loads this module, and needs no state
     from nodeagent.advert.state import OutputState, State
 
 PREFIX = "nodeagent_"
+NETWORKING = ("ssl", "http.server", "urllib.error", "urllib.request", "wsgiref.simple_server")
 TARGET = ("probe", "target")
 METRICS = (
     BUILD := Metric("build_info", ("version",), "Always 1."),
@@ -77,28 +80,58 @@ def schedulers(state: "State") -> dict[str, "OutputState"]:
     }
 
 
-def render(state: "State") -> bytes:
-    # The library costs 12 MiB and 70 ms, so only the child that needs it loads it.
-    from prometheus_client import CollectorRegistry, generate_latest
+Rendered = dict[str, tuple[list[Sample], bytes]]  # by metric: its samples, and their text
+
+
+def render(state: "State", cache: Optional[Rendered] = None) -> bytes:
+    """With the `cache` of an earlier call, only the metrics that have changed are formatted."""
+    cache = {} if cache is None else cache
+    grouped: dict[str, list[Sample]] = {metric.name: [] for metric in METRICS}
+    for sample in samples(state):
+        grouped[sample["metric"]].append(sample)
+    for metric in METRICS:
+        found, last = grouped[metric.name], cache.get(metric.name)
+        if not last or last[0] != found:
+            cache[metric.name] = found, exposition(metric, found) if found else b""
+    return b"".join(text for _, text in cache.values())
+
+
+def exposition(metric: Metric, found: list[Sample]) -> bytes:
+    # The library is large and slow to load, so only a child that needs it loads it.
+    from prometheus_client import generate_latest
     from prometheus_client.metrics_core import CounterMetricFamily, GaugeMetricFamily
 
-    families: dict[str, Any] = {}
-    for metric in METRICS:
-        kind = CounterMetricFamily if metric.name.endswith("_total") else GaugeMetricFamily
-        families[metric.name] = kind(PREFIX + metric.name, metric.help, labels=metric.labels)
-    for sample in samples(state):
-        labels = list(map(printable, sample["labels"]))
-        families[sample["metric"]].add_metric(labels, float(sample["value"]))
+    kind = CounterMetricFamily if metric.name.endswith("_total") else GaugeMetricFamily
+    family = kind(PREFIX + metric.name, metric.help, labels=metric.labels)
+    for sample in found:
+        family.add_metric(list(map(printable, sample["labels"])), float(sample["value"]))
+    collector: Any = SimpleNamespace(collect=lambda: [family])
+    return generate_latest(collector)
 
-    class Collector:
-        """Hands the finished families to the library."""
 
-        def collect(self) -> list[Any]:
-            return [family for family in families.values() if family.samples]
+def load_without_networking() -> None:
+    """Import the library for a process that lives long and only formats.
 
-    registry = CollectorRegistry()
-    registry.register(Collector())
-    return generate_latest(registry)
+    On import it loads HTTP and TLS for its own server and its push client, 9 MiB in all. It gets
+    placeholders for them, so those parts of it do not work in this process.
+    """
+
+    class Placeholder(type):
+        """Serves as a module or a base class, and has every attribute."""
+
+        def __getattr__(cls, name: str) -> type:
+            if name.startswith("_"):
+                raise AttributeError(name)
+            return Placeholder(name, (), {})
+
+    absent: dict[str, Any] = {
+        name: Placeholder(name, (), {}) for name in NETWORKING if name not in sys.modules
+    }
+    sys.modules.update(absent)
+    import prometheus_client  # noqa: F401
+
+    for name in absent:
+        del sys.modules[name]
 
 
 def textfile(value: Any) -> str:
