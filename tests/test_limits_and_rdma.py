@@ -1,6 +1,6 @@
 import pytest
 
-from tests.fakes.nodes import process, rdma_port
+from tests.fakes.nodes import pci, process, rdma_port
 from tests.support import Probed, corpus
 
 
@@ -67,6 +67,20 @@ def test_rdma(captured, tree, expected):
 def test_a_link_that_goes_down_makes_no_node_ready_for_mpi(captured, memlock):
     tree = process(50, "condor_startd", memlock=memlock) | {"usr/bin/mpirun": "#!"}
     assert captured("", tree | rdma_port(state="1: DOWN"))["MPI_READY"] is False
+
+
+@pytest.mark.parametrize(
+    ("kind", "driver", "is_ready"),
+    [
+        ("0x020700", "", False),
+        ("0x020700", "mlx5_core", False),
+        ("0x020700", "mlx5_vfio_pci", True),
+        ("0x020000", "mlx5_core", True),
+    ],
+)
+def test_a_card_whose_driver_did_not_load_is_a_lost_fabric(captured, kind, driver, is_ready):
+    tree = process(50, "condor_startd", memlock="unlimited") | {"usr/bin/mpirun": "#!"}
+    assert captured("", tree | pci(3, "0x15b3", kind, driver))["MPI_READY"] is is_ready
 
 
 @pytest.mark.parametrize(("name", "rate"), [("procfs", 100.0), ("node_exporter", 40.0)])

@@ -4,10 +4,13 @@ from typing import Optional
 
 from nodeagent.model import ABSENT, FAILED, OK, Attribute, Found, Metric, Reading
 from nodeagent.probes.base import Probe, ProbeSettings, Target
+from nodeagent.probes.gpu.cards import PCI
 from nodeagent.system.host import Host
 
 DEVICES = "/sys/class/infiniband"
 VERBS = "/sys/class/infiniband_verbs"
+FILES = "/dev/infiniband"
+CARD_CLASSES = ("0x0207", "0x0208", "0x0c06")  # on the PCI bus: InfiniBand and Omni-Path
 IWARP = "4"  # a node_type: RDMA over TCP, which is not RoCE
 
 ATTRIBUTES = (
@@ -16,7 +19,7 @@ ATTRIBUTES = (
     Attribute(
         "HAS_RDMA",
         "boolean",
-        "An RDMA port of any kind, EFA and iWARP too, is active. Left out with no device.",
+        "An RDMA port of any kind, EFA and iWARP too, is active. Left out with no RDMA card.",
     ),
     Attribute("RDMA_RATE_GBPS", "real", "The rate of the fastest active port, in Gb/s."),
 )
@@ -40,18 +43,37 @@ class Rdma(Probe[ProbeSettings, bool]):
 
     def read(self, host: Host, target: Target[ProbeSettings], memo: Optional[bool]) -> Reading:
         ports = sorted(host.glob(f"{DEVICES}/*/ports/*"))
+        verbs = {host.text(f"{VERBS}/{name}/ibdev"): name for name in host.entries(VERBS)}
+        flags = target.false_flags()
         if ports:
-            return read_ports(host, ports, target.false_flags())._replace(memo=True)
-        if memo:
-            return Reading(FAILED, "the RDMA devices have gone", target.false_flags(), memo=True)
-        return Reading(ABSENT, "there is no RDMA device", {HAS_INFINIBAND: False, HAS_ROCE: False})
+            reading = read_ports(host, ports, verbs, flags)._replace(memo=True)
+        elif memo:
+            reading = Reading(FAILED, "the RDMA devices have gone", flags, memo=True)
+        elif card := unused_card(host):
+            reason = f"the card at {card} has no RDMA device"
+            reading = Reading(FAILED, reason, flags, remedy="load its driver, such as mlx5_ib")
+        else:
+            del flags[HAS_RDMA]
+            reading = Reading(ABSENT, "there is no RDMA device", flags)
+        # A device that comes or goes need not change a network link, but it changes its file.
+        files = sorted(verbs.values()) or ["uverbs0"]
+        return reading._replace(paths=[f"{FILES}/{name}" for name in files])
 
     def remedy(self, target: Target[ProbeSettings], has_hung: bool) -> str:
         return "check the cable and the subnet manager with `ibstat`; modprobe ib_uverbs"
 
 
-def read_ports(host: Host, ports: list[str], values: Found) -> Reading:
-    verbs = {host.text(f"{VERBS}/{name}/ibdev"): name for name in host.entries(VERBS)}
+def unused_card(host: Host) -> str:
+    """Without this, a node whose driver fails to load would pass for one that needs no fabric."""
+    for address in sorted(host.entries(PCI)):
+        if host.text(f"{PCI}/{address}/class").startswith(CARD_CLASSES):
+            driver = host.resolve(f"{PCI}/{address}/driver").rpartition("/")[2]
+            if "vfio" not in driver and driver != "pci-stub":  # else it is a virtual machine's
+                return address
+    return ""
+
+
+def read_ports(host: Host, ports: list[str], verbs: dict[str, str], values: Found) -> Reading:
     rates, notes, samples = [], [], []
     for path in ports:
         device, _, port = path.split("/")[-3:]
@@ -61,8 +83,8 @@ def read_ports(host: Host, ports: list[str], values: Found) -> Reading:
         if state != "ACTIVE":
             hint = " (no subnet manager?)" if state == "INIT" else ""
             notes.append(f"{device} port {port} is {state}{hint}")
-        elif not host.may_use(f"/dev/infiniband/{verbs.get(device, 'uverbs')}"):
-            notes.append(f"jobs cannot open {device} in /dev/infiniband; is ib_uverbs loaded?")
+        elif not host.may_use(f"{FILES}/{verbs.get(device, 'uverbs')}"):
+            notes.append(f"jobs cannot open {device} in {FILES}; is ib_uverbs loaded?")
         else:
             if host.text(f"{DEVICES}/{device}/node_type").partition(":")[0] == IWARP:
                 layer = "iWARP"
