@@ -36,33 +36,43 @@ for unit in slurmctld slurmd munge; do systemctl disable $unit || true; done
 
 
 def image(suite):
-    recipe = zlib.crc32(repr((PACKAGES[suite], FILES, SETUP)).encode())
-    path = CACHE / f"{suite}-{recipe:08x}"
+    return cached(suite, (PACKAGES[suite], FILES, SETUP), lambda root: build(suite, root))
+
+
+def cached(name, recipe, make):
+    """The folder that `make` creates, made again only when the recipe changes."""
+    path = CACHE / f"{name}-{zlib.crc32(repr(recipe).encode()):08x}"
     CACHE.mkdir(parents=True, exist_ok=True)
-    with open(CACHE / f"{suite}.lock", "w") as lock:
+    with open(CACHE / f"{name}.lock", "w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         if not path.exists():
-            build(suite, CACHE / f"{suite}-unfinished").rename(path)
+            unfinished = CACHE / f"{name}-unfinished"
+            shutil.rmtree(unfinished, ignore_errors=True)
+            make(unfinished)
+            unfinished.rename(path)
     return path
 
 
 def build(suite, root):
-    shutil.rmtree(root, ignore_errors=True)
     # Every Debian suite uses sid's script, and an old debootstrap lacks the newer names.
     script = "/usr/share/debootstrap/scripts/sid"
     subprocess.run(["debootstrap", "--variant=minbase", suite, root, "", script], check=True)
+    set_up(root, SETUP, PACKAGES[suite], FILES)
+
+
+def set_up(root, script, packages, files):
+    """Run a script in a tree, with the packages as its arguments, and then write the files."""
     no_services = root / "usr/sbin/policy-rc.d"
     no_services.write_text("#!/bin/sh\nexit 101\n")
     no_services.chmod(0o755)
     subprocess.run(
-        ["unshare", "--mount", "chroot", root, "sh", "-ec", SETUP, "-", *PACKAGES[suite].split()],
+        ["unshare", "--mount", "chroot", root, "sh", "-ec", script, "-", *packages.split()],
         env={"PATH": "/usr/sbin:/usr/bin:/sbin:/bin", "DEBIAN_FRONTEND": "noninteractive"},
         check=True,
     )
     no_services.unlink()
-    for name, text in FILES.items():
+    for name, text in files.items():
         (root / name).write_text(text)
-    return root
 
 
 if __name__ == "__main__":

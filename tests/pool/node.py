@@ -76,8 +76,11 @@ class Node:
         become = ["setpriv", "--reuid", user, "--regid", user, "--init-groups"] if user else []
         if user:
             script = f"export HOME=/home/{user}; cd; {script}"
+        return self.execute([*become, "bash", "-ec", script], stdin, timeout)
+
+    def execute(self, command, stdin, timeout):
         return subprocess.run(
-            ["nsenter", "-t", str(self.init), "-a", *become, "bash", "-ec", script],
+            ["nsenter", "-t", str(self.init), "-a", *command],
             env=ENV,
             input=stdin,
             capture_output=True,
@@ -93,6 +96,10 @@ class Node:
 
     def write(self, path, text, mode="644"):
         self.sh(f"install -D -m {mode} /dev/null '{path}'; cat > '{path}'", stdin=text)
+
+    def put(self, path, data):
+        """Write bytes into a folder that exists on the node's disk."""
+        (self.root / path.lstrip("/")).write_bytes(data)
 
     def value(self, expression):
         """What the collector makes of an expression for this node's slot."""

@@ -1,7 +1,6 @@
 """A node with the package installed, and what tests do to it."""
 
 import json
-import shutil
 import subprocess
 import sys
 import time
@@ -36,8 +35,8 @@ class Pool(Node):
     canary = None
 
     def install(self, package):
-        shutil.copy(package, self.root / "root/nodeagent.deb")
-        shutil.copy(PROJECT / "tests/fakes/fuse_client.py", self.root / "root")
+        self.put("/root/nodeagent.deb", package.read_bytes())
+        self.put("/root/fuse_client.py", (PROJECT / "tests/fakes/fuse_client.py").read_bytes())
         self.sh("dpkg -i /root/nodeagent.deb")
 
     def start_agent(self, config=""):
@@ -136,7 +135,7 @@ class Pool(Node):
         eventually(lambda: f"/cvmfs/{repository} " in self.sh("cat /proc/self/mounts"))
 
     def tell(self, repository=OASIS, **control):
-        (self.root / f"root/{repository}.json").write_text(json.dumps(control))
+        self.put(f"/root/{repository}.json", json.dumps(control).encode())
 
     def kill_client(self, repository=OASIS):
         self.sh(f"systemctl kill -s KILL fuse-{repository}")
@@ -176,6 +175,15 @@ class Pool(Node):
         """Undo all that a test may have done, but leave the startd and its canary running."""
         others = f"-constraint 'ClusterId != {self.canary or 0}'"
         self.run(f"condor_rm {others}")
+        self.clear_agent()
+        self.reconfigure_condor()
+        self.sh(f"""nodeagent withdraw; rm -rf /run/nodeagent /var/lib/nodeagent
+            echo 'include ifexist : {FRAGMENT}' > {INCLUDE}""")
+        self.expect("OSG_OS_NAME", "undefined")
+        eventually(lambda: not self.sh(f"condor_q -allusers {others} -af ProcId"), 120, pause=0.3)
+
+    def clear_agent(self):
+        """Stop it, and remove the mounts and the config that a test has made."""
         self.sh(
             """
             systemctl stop nodeagent-expire.path
@@ -190,8 +198,3 @@ class Pool(Node):
             systemctl daemon-reload; systemctl reset-failed
             """
         )
-        self.reconfigure_condor()
-        self.sh(f"""nodeagent withdraw; rm -rf /run/nodeagent /var/lib/nodeagent
-            echo 'include ifexist : {FRAGMENT}' > {INCLUDE}""")
-        self.expect("OSG_OS_NAME", "undefined")
-        eventually(lambda: not self.sh(f"condor_q -allusers {others} -af ProcId"), 120, pause=0.3)
