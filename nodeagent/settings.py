@@ -8,7 +8,7 @@ ValueError with what it expects.
 import re
 from collections.abc import Callable
 from functools import cache
-from typing import Annotated, Any, Literal, NamedTuple, Optional, TypedDict, cast
+from typing import Annotated, Any, NamedTuple, Optional, TypedDict, cast
 
 from nodeagent.model import Values
 
@@ -145,23 +145,6 @@ user_name = matching(r"\w[\w.@-]*", "a user's name")
 node_name = matching(r"\w[\w.-]*", "a host name")
 
 
-def rule(value: Any) -> str:
-    from nodeagent.htcondor import evaluation
-
-    expected = 'a rule in quotes, such as "HAS_CUDA" or "MEMLOCK_KB >= 1048576"'
-    if not isinstance(value, str):
-        raise ValueError(expected)
-    try:
-        evaluation.parse(value)
-    except ValueError as error:
-        raise ValueError(f"a rule ({error})") from None
-    return value.strip()
-
-
-def severity(value: Any) -> str:
-    return str(matching("(?i)critical|warning", '"critical" or "warning"')(value)).lower()
-
-
 class AgentSettings(TypedDict):
     """The [agent] table."""
 
@@ -187,27 +170,6 @@ class AgentSettings(TypedDict):
         float,
         Setting("5m", period, "How long the agent may be down before its claims are withdrawn."),
     ]
-
-
-Severity = Literal["critical", "warning"]
-WHEN = Setting(None, rule, "It applies only where this rule is true.", inherited=True)
-SEVERITY = Setting(
-    "critical", severity, '`"warning"` goes to NODE_WARNINGS, and closes nothing.', inherited=True
-)
-
-
-class HealthSettings(TypedDict):
-    """The [health] table, and a [health.NAME] under it."""
-
-    require: Annotated[
-        Optional[list[str]],
-        Setting(
-            None, list_of(rule), "Rules that must be true for NODE_IS_HEALTHY.", inherited=True
-        ),
-    ]
-    when: Annotated[Optional[str], WHEN]
-    severity: Annotated[Severity, SEVERITY]
-    entries: dict[str, Table]  # each [health.NAME]; they take nothing from [health]
 
 
 class GateSettings(TypedDict):
@@ -241,10 +203,9 @@ class Loaded(TypedDict):
 
 
 class Config(TypedDict):
-    """The checked settings. Each probe and output has a table here too; a check, if it is set."""
+    """The checked settings. Other tables, such as each probe's, are typed by their owners."""
 
     agent: AgentSettings
-    health: HealthSettings
     gate: GateSettings
     attributes: Values
     expressions: Values

@@ -10,7 +10,7 @@ import tempfile
 import time
 from pathlib import Path
 
-import shtab
+import completion
 from argparse_manpage.manpage import Manpage
 
 from nodeagent import __version__, cli
@@ -115,9 +115,8 @@ def stage(root: Path, kind: str) -> None:
     write(root / DOC / "vendored-licences.txt", licences)
     write(root / DOC / "changelog.gz", (PROJECT / "CHANGELOG.md").read_text())
     write(root / "usr/share/man/man1/nodeagent.1.gz", manual_page())
-    parser = cli.build_parser()
-    write(root / "usr/share/bash-completion/completions/nodeagent", shtab.complete(parser, "bash"))
-    write(root / COMPLETIONS[kind], shtab.complete(parser, "zsh"))
+    write(root / "usr/share/bash-completion/completions/nodeagent", completion.script("bash"))
+    write(root / COMPLETIONS[kind], completion.script("zsh"))
     for path in root.rglob("*"):
         path.chmod(0o755 if path.is_dir() or str(path.relative_to(root)) in PROGRAMS else 0o644)
 

@@ -116,7 +116,8 @@ def settings_page() -> str:
 
 
 def metrics_page() -> str:
-    rows = ((f"`{PREFIX}{each.name}`", ", ".join(each.labels), each.help) for each in METRICS)
+    metrics = (*METRICS, *(metric for check in map(load_check, CHECKS) for metric in check.metrics))
+    rows = ((f"`{PREFIX}{each.name}`", ", ".join(each.labels), each.help) for each in metrics)
     return f"# Metrics\n{METRICS_TEXT}{table('name | labels | meaning', rows)}"
 
 

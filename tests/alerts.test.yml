@@ -95,3 +95,43 @@ tests:
         exp_alerts:
           - exp_labels: {severity: warning, instance: a}
             exp_annotations: {summary: "a: the old config is in force; run `nodeagent check-config`"}
+  - interval: 1m
+    input_series:
+      - {series: 'nodeagent_attribute{instance="a",name="SCRATCH_OK"}', values: 1x148 0x50}
+    alert_rule_test:
+      - {eval_time: 152m, alertname: NodeagentCheckFailing}
+      - eval_time: 190m
+        alertname: NodeagentCheckFailing
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: a, name: SCRATCH_OK}
+            exp_annotations: {summary: "a: run `nodeagent explain SCRATCH_OK`"}
+  - interval: 1m
+    input_series:
+      - {series: 'nodeagent_jobs_closures_in_a_row{instance="a"}', values: 0x148 1x10 2x40}
+    alert_rule_test:
+      - {eval_time: 152m, alertname: NodeagentBlackHole}
+      - eval_time: 190m
+        alertname: NodeagentBlackHole
+        exp_alerts:
+          - exp_labels: {severity: critical, instance: a}
+            exp_annotations: {summary: "a: jobs keep failing at once; run `nodeagent explain JOBS_OK`"}
+  - interval: 1m
+    input_series:
+      - {series: 'nodeagent_attribute{instance="a",name="JOBS_OK"}', values: 1x148 0x50}
+    alert_rule_test:
+      - {eval_time: 152m, alertname: NodeagentPoolClosing}
+      - eval_time: 190m
+        alertname: NodeagentPoolClosing
+        exp_alerts:
+          - exp_labels: {severity: critical, name: JOBS_OK}
+            exp_annotations: {summary: "JOBS_OK is false on over a fifth of the nodes; run `nodeagent pool`"}
+  - interval: 1m
+    input_series:
+      - {series: 'nodeagent_gate_jobs_total{instance="a",verdict="returned"}', values: 0x148 0+1x50}
+    alert_rule_test:
+      - {eval_time: 152m, alertname: NodeagentGateTrouble}
+      - eval_time: 190m
+        alertname: NodeagentGateTrouble
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: a, verdict: returned}
+            exp_annotations: {summary: "a: many jobs were returned at the gate; run `nodeagent status`"}

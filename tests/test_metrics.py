@@ -15,6 +15,7 @@ from nodeagent.daemon import metrics_server, store
 from nodeagent.daemon.metrics_port import MetricsPort
 from nodeagent.daemon.metrics_server import Page, respond
 from nodeagent.outputs.prometheus import METRICS, PREFIX, render
+from nodeagent.probes import CHECKS, load_check
 from nodeagent.runtime.supervisor import Supervisor
 from nodeagent.system.files import boot_id
 from tests.support import PROJECT, QUIET, eventually, fetch, free_port, tool
@@ -168,7 +169,8 @@ def test_alert_rules():
 
 def test_alerts_name_only_real_metrics():
     text = (PROJECT / "contrib/prometheus/alerts.yml").read_text()
-    assert set(re.findall(r"nodeagent_\w+", text)) <= {PREFIX + metric.name for metric in METRICS}
+    metrics = (*METRICS, *(metric for check in map(load_check, CHECKS) for metric in check.metrics))
+    assert set(re.findall(r"nodeagent_\w+", text)) <= {PREFIX + metric.name for metric in metrics}
 
 
 @pytest.mark.slow

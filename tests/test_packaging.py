@@ -84,12 +84,19 @@ def test_the_manual_page_completions_and_licences(payload):
     share = payload / "usr/share"
     manual = output(tool("man"), "--local-file", share / "man/man1/nodeagent.1.gz")
     assert all(f"nodeagent {name}" in manual for name in COMMANDS)
-    complete = 'source "$0"; COMP_WORDS=(nodeagent ex); COMP_CWORD=1;'
-    complete += "_shtab_nodeagent; echo ${COMPREPLY[@]}"
-    assert (
-        output("bash", "-c", complete, share / "bash-completion/completions/nodeagent")
-        == "explain expire\n"
-    )
+    assert "nodeagent override NODE_IS_HEALTHY=false" in manual
+
+    def completed(words):
+        script = f'source "$0"; COMP_WORDS=(nodeagent {words}); COMP_CWORD={len(words.split())};'
+        # The daemon's part, from a stand-in for the command.
+        script += """nodeagent() { printf '{\n  "attributes": {\n    "Rack": 1\n  }\n}'; };"""
+        script += "_shtab_nodeagent; echo ${COMPREPLY[@]}"
+        return output("bash", "-c", script, share / "bash-completion/completions/nodeagent").split()
+
+    assert completed("ex") == ["explain", "expire"]
+    assert completed("explain HAS_CU") == ["HAS_CUDA"]
+    assert completed("explain Ra") == ["Rack"]
+    assert completed("probe gpu fi") == ["filesystem", "file"]
     output(tool("zsh"), "-n", share / "zsh/site-functions/_nodeagent")
     licences = (share / "doc/nodeagent/vendored-licences.txt").read_text()
     assert all(len(text) > 500 for text in licences.split("=" * 79)[2::2])

@@ -20,6 +20,28 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.instance }}: run `nodeagent explain {{ $labels.name }}`"
+      - alert: NodeagentCheckFailing
+        expr: nodeagent_attribute{name=~".+_OK", name!="JOBS_OK"} == 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }}: run `nodeagent explain {{ $labels.name }}`"
+      - alert: NodeagentBlackHole
+        expr: nodeagent_jobs_closures_in_a_row > 1
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }}: jobs keep failing at once; run `nodeagent explain JOBS_OK`"
+      - alert: NodeagentPoolClosing
+        expr: avg by (name) (nodeagent_attribute{name=~"NODE_IS_HEALTHY|.+_OK"}) < 0.8
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.name }} is false on over a fifth of the nodes; run `nodeagent pool`"
+      - alert: NodeagentGateTrouble
+        expr: increase(nodeagent_gate_jobs_total{verdict!="passed"}[1h]) > 20
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }}: many jobs were {{ $labels.verdict }} at the gate; run `nodeagent status`"
       - alert: NodeagentProbeStuck
         expr: nodeagent_probe_status{status="stuck"} == 1
         for: 10m

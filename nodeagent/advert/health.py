@@ -1,11 +1,12 @@
 """NODE_IS_HEALTHY, NODE_STATUS and NODE_WARNINGS, which follow from the rules and the checks."""
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, NamedTuple, Optional, cast
+from typing import TYPE_CHECKING, Annotated, NamedTuple, Optional, TypedDict, cast
 
 from nodeagent.model import NOTE, REMARK, Attribute, Value, Values
 from nodeagent.probes import CHECKS, configured_targets
-from nodeagent.settings import Config, HealthSettings, Severity, defaults_of
+from nodeagent.probes.conditions import SEVERITY, WHEN, Severity, rule
+from nodeagent.settings import Config, Setting, Table, defaults_of, list_of, table_in
 from nodeagent.text import one_line, shorten, show
 
 if TYPE_CHECKING:  # a node with no rules loads neither, and checking a config needs no survey
@@ -22,6 +23,24 @@ ATTRIBUTES = (
         "NODE_WARNINGS", "string", "The same for warnings; left out with none.", NOTE
     ),
 )
+
+
+class HealthSettings(TypedDict):
+    """The [health] table, and a [health.NAME] under it."""
+
+    require: Annotated[
+        Optional[list[str]],
+        Setting(
+            None, list_of(rule), "Rules that must be true for NODE_IS_HEALTHY.", inherited=True
+        ),
+    ]
+    when: Annotated[Optional[str], WHEN]
+    severity: Annotated[Severity, SEVERITY]
+    entries: dict[str, Table]  # each [health.NAME]; they take nothing from [health]
+
+
+def table(config: Config) -> HealthSettings:
+    return cast(HealthSettings, table_in(config, "health"))
 
 
 class Requirement(NamedTuple):
@@ -44,13 +63,13 @@ def parse(text: str) -> "Rule":
 
 
 def rules_of(config: Config) -> Iterator[Requirement]:
-    tables = {"health": config["health"]}
-    for name, entry in config["health"]["entries"].items():
+    tables = {"health": table(config)}
+    for name, entry in table(config)["entries"].items():
         tables[f"health.{name}"] = cast(HealthSettings, {**defaults_of(HealthSettings), **entry})
-    for key, table in tables.items():
-        for text in table["require"] or ():
-            yield Requirement(text, table["when"], table["severity"], key)
-    if any(table in config for table in CHECKS):
+    for key, each in tables.items():
+        for text in each["require"] or ():
+            yield Requirement(text, each["when"], each["severity"], key)
+    if any(name in config for name in CHECKS):
         for target in configured_targets(config):
             if target.probe.is_check:
                 (flag,), check = target.attributes(), cast("CheckSettings", target.settings)
@@ -59,7 +78,7 @@ def rules_of(config: Config) -> Iterator[Requirement]:
 
 
 def is_configured(config: Config) -> bool:
-    return config["health"]["require"] is not None or any(rules_of(config))
+    return table(config)["require"] is not None or any(rules_of(config))
 
 
 class Judge:

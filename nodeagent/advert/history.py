@@ -8,7 +8,7 @@ from nodeagent.advert.compose import Facts, compose, gather
 from nodeagent.advert.overrides import Overrides
 from nodeagent.advert.state import Change, Hold, State
 from nodeagent.model import CAPABILITY, Reading, Values, same
-from nodeagent.probes import DERIVED
+from nodeagent.probes import DERIVED, probes_of
 from nodeagent.probes.base import AnyTarget
 from nodeagent.survey import Survey
 from nodeagent.system import files
@@ -128,4 +128,8 @@ def changes(state: State, advert: Values) -> list[str]:
 
 def with_readings(state: State, survey: Survey) -> State:
     keys = (key for key in survey.targets if key in survey.readings)
-    return state._replace(readings={key: survey.readings[key] for key in keys})
+    checks = (probe for probe in probes_of(survey.config) if probe.is_check)
+    return state._replace(
+        readings={key: survey.readings[key] for key in keys},
+        check_metrics=[metric for check in checks for metric in check.metrics],
+    )

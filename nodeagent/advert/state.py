@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, Optional, TypedDict
 from nodeagent.advert import identity
 from nodeagent.advert.overrides import Overrides
 from nodeagent.advert.policy import Memory
-from nodeagent.model import Reading, Standing, Value, Values
+from nodeagent.model import Metric, Reading, Standing, Value, Values
 from nodeagent.system import files
 from nodeagent.system.files import Places
 from nodeagent.system.processes import exists
@@ -71,6 +71,8 @@ class State(NamedTuple):
     losses: dict[str, float] = {}  # what is lost and not back: when, by the monotonic clock
     last_loss: float = 0.0  # by the wall clock, which is the one that schedulers go by
     has_gate: bool = False
+    gate_answers: dict[str, int] = {}  # how many jobs got each verdict
+    check_metrics: list[Metric] = []  # so that the metrics server need not load the checks
     config_path: Optional[str] = None
     config_digest: int = 0
     config_error: str = ""
@@ -121,6 +123,7 @@ def decode(data: bytes) -> Optional[State]:
     state = State._replace(
         raw,
         readings={key: Reading(**_known(Reading._fields, r)) for key, r in raw.readings.items()},
+        check_metrics=[Metric(n, tuple(labels), text) for n, labels, text in raw.check_metrics],
         policy=Memory(**_known(Memory._fields, raw.policy)),
     )
     return state if state.boot == files.boot_id() else None

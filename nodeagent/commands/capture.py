@@ -16,7 +16,7 @@ from nodeagent.commands.oneshot import survey_aloud
 from nodeagent.config.load import load
 from nodeagent.config.sources import DEFAULT_FILE
 from nodeagent.model import BadInput, RecordedFile
-from nodeagent.probes import PROBES, cvmfs, software
+from nodeagent.probes import PROBES, cvmfs, probes_of, software
 from nodeagent.settings import Config
 from nodeagent.system.host import ANSWERS
 from nodeagent.system.recording import RecordingHost, plain_file
@@ -46,8 +46,8 @@ def main(arguments: CaptureArguments) -> int:
         raise BadInput(f"{arguments.archive} exists already; name another file")
     config = load(arguments.config)
     # What a site writes or prints itself may hold anything.
-    config["attributes"], config["expressions"], config["health"]["require"] = {}, {}, None
-    for probe in PROBES:
+    config["attributes"], config["expressions"] = {}, {}
+    for probe in probes_of(config):
         if probe.is_private:
             probe.table(config)["enabled"] = False
     survey = survey_aloud(config, RecordingHost(cvmfs.PROBE.table(config)["base"]))

@@ -72,7 +72,7 @@ def with_defaults(tables: dict[str, Table]) -> Config:
     for name in tables.keys() - NAMED_VALUES.keys():
         tables[name] = {**defaults_of(schema_for(name).record), **tables[name]}
     config = cast(Config, tables)
-    config["health"].setdefault("entries", {})
+    health.table(config).setdefault("entries", {})
     for probe in probes_of(config):
         table = probe.table(config)
         table.setdefault("entries", {})
@@ -87,7 +87,7 @@ def errors(config: Config) -> Iterator[tuple[str, str]]:
         for key, message in probe.config_errors(probe.table(config)):
             yield f"{probe.name}.{key}".rstrip("."), message
     yield from catalog.conflicts(config)
-    for name, entry in config["health"]["entries"].items():
+    for name, entry in health.table(config)["entries"].items():
         if "require" not in entry:
             yield f"health.{name}", "expected require"
     if health.is_configured(config):

@@ -37,7 +37,7 @@ def uses(config: Config) -> Iterator[Use]:
 
 def spell_out_bare_names(config: Config) -> None:
     """Only true is true, so a probe's number or string in `[health] require` gets a comparison."""
-    required = config["health"]["require"] or []
+    required = health.table(config)["require"] or []
     declared = by_name(config) if required else {}
     for at, text in enumerate(required):
         each = declared.get(text.upper())

@@ -3,6 +3,7 @@
 from functools import cache
 from typing import Any, NamedTuple
 
+from nodeagent.advert.health import HealthSettings
 from nodeagent.model import Value
 from nodeagent.outputs import OUTPUTS
 from nodeagent.probes import PROBES, load_check
@@ -11,7 +12,6 @@ from nodeagent.settings import (
     AgentSettings,
     Check,
     GateSettings,
-    HealthSettings,
     Setting,
     settings_of,
 )

@@ -66,8 +66,7 @@ class Agent:
         self.store = StateStore(places.state, supervisor, self.post)
         jobs = FailedJobs(self.survey)
         self.publishing = Publishing(places, supervisor, self.jitter, jobs, self.output_changed)
-        self.gate = Gate(places.gate, self.survey, lambda: self.state)
-        self.gate.is_behind = lambda: self.publishing.is_behind_on_a_loss(self.state)
+        self.gate = Gate(places.gate, self.survey, lambda: self.state, self.is_behind)
         self.config_loader = ConfigLoader(config_path, places, supervisor, self.reloaded)
         self.overrides = OverrideLoader(last.overrides, places, supervisor, self.overrides_loaded)
 
@@ -81,6 +80,9 @@ class Agent:
     @property
     def config(self) -> Config:
         return self.survey.config
+
+    def is_behind(self) -> bool:
+        return self.publishing.is_behind_on_a_loss(self.state)
 
     def run(self) -> None:
         self.loop.on_signals(
@@ -204,6 +206,7 @@ class Agent:
         now = time.monotonic()
         self.state = history.with_readings(self.state, self.survey)._replace(
             heard=now,
+            gate_answers={verdict: count for verdict, count in self.gate.answers.items()},
             config_error=self.config_loader.error,
             overrides_error=self.overrides.error,
             complaints=dict(self.store.complaints),
@@ -213,8 +216,7 @@ class Agent:
         is_published = self.has_decided and self.publishing.has_tried_all
         # The advert has to expire if this agent keeps crashing before it has read everything, or
         # if it cannot get a loss to the scheduler.
-        is_behind = self.publishing.is_behind_on_a_loss(self.state)
-        if is_published and not (self.first_round.inherited or is_behind):
+        if is_published and not (self.first_round.inherited or self.is_behind()):
             self.state = self.state._replace(alive=now)
         self.store.post(self.state)
         if is_published and self.ready_deadline.is_set:
@@ -236,5 +238,5 @@ class Agent:
         elif time.monotonic() - self.state.heard > period / 2:
             self.post()
         is_overdue = min(self.state.age, time.monotonic() - self.started) > expire_after
-        if is_overdue and self.publishing.is_behind_on_a_loss(self.state):
+        if is_overdue and self.is_behind():
             raise Problem(f"a loss could not be published for {span(expire_after)}; stopping")

@@ -12,13 +12,13 @@ from collections import Counter
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
-from typing import Optional
+from typing import Literal, Optional
 
 from nodeagent.advert import catalog
 from nodeagent.advert.health import HEALTHY
 from nodeagent.advert.state import State
 from nodeagent.daemon.pacing import Budget, Rereader
-from nodeagent.gate_hook import MAX_REQUEST_BYTES
+from nodeagent.gate_hook import MAX_REQUEST_BYTES, SECONDS_BEFORE_STARTER
 from nodeagent.htcondor import classad
 from nodeagent.survey import Survey
 from nodeagent.system import files
@@ -28,6 +28,7 @@ MAX_CLIENTS = 256
 SECONDS_TO_ASK = 2
 COST_OF_A_REQUEST = 0.0003
 NAME = re.compile(rb"[A-Za-z]\w{0,254}")
+Verdict = Literal["passed", "returned", "unchecked"]
 
 
 class Client:
@@ -45,10 +46,16 @@ class Client:
 class Gate:
     """Answers each hook when its targets have been read after it asked, or one is lost."""
 
-    def __init__(self, path: str, survey: Survey, current: Callable[[], State]) -> None:
-        self.path, self.survey, self.current = path, survey, current
+    def __init__(
+        self,
+        path: str,
+        survey: Survey,
+        current: Callable[[], State],
+        is_behind: Callable[[], bool],  # a loss has not reached the scheduler
+    ) -> None:
+        self.path, self.survey, self.current, self.is_behind = path, survey, current, is_behind
+        self.answers: dict[Verdict, int] = {"passed": 0, "returned": 0, "unchecked": 0}
         self.loop = survey.supervisor.loop
-        self.is_behind: Callable[[], bool] = lambda: False  # a loss has not reached the scheduler
         self._listener: Optional[socket.socket] = None
         self._clients: dict[Client, None] = {}  # the oldest first
         self._rereader = Rereader(survey, Budget(share=0.05, burst=2))
@@ -82,14 +89,18 @@ class Gate:
             name = max(lost, key=state.losses.__getitem__, default="")
             is_new = name and state.losses[name] >= client.asked_at
             if is_new or all(self.survey.is_read_since(k, client.asked_at) for k in client.keys):
-                self._release(client, self._verdict(state, name) if name else b"ok")
+                if name:
+                    self._tell_of_loss(client, state, name)
+                else:
+                    self._release(client, "passed")
 
-    def _verdict(self, state: State, name: str) -> bytes:
+    def _tell_of_loss(self, client: Client, state: State, name: str) -> None:
         """The hook decides by the loss's age: a job that was matched after it does not need it."""
         age = 0 if self.is_behind() else time.monotonic() - state.losses[name]
         value, reason = show(state.advert.get(name)), state.reasons.get(name, "nothing sets it")
         text = f"nodeagent on {os.uname().nodename}: {name} is now {value} ({reason})"
-        return f"{age:.3f} {classad.quote(one_line(text))}".encode()
+        answer = f"{age:.3f} {classad.quote(one_line(text))}".encode()
+        self._release(client, "returned" if age < SECONDS_BEFORE_STARTER else "passed", answer)
 
     def _listen(self) -> None:
         if self._listener:
@@ -105,7 +116,7 @@ class Gate:
             return
         if len(self._clients) >= MAX_CLIENTS:  # the user with the most makes room, and goes ahead
             ((uid, _),) = Counter(each.uid for each in self._clients).most_common(1)
-            self._release(next(each for each in self._clients if each.uid == uid), b"ok")
+            self._release(next(each for each in self._clients if each.uid == uid), "unchecked")
         client.connection.setblocking(False)
         self._clients[client] = None
         self.loop.watch(client.connection.fileno(), partial(self._receive, client))
@@ -113,7 +124,7 @@ class Gate:
 
     def _drop_if_silent(self, client: Client) -> None:
         if not client.asked_at:
-            self._release(client, b"ok")
+            self._release(client, "unchecked")
 
     def _receive(self, client: Client) -> None:
         try:
@@ -122,7 +133,7 @@ class Gate:
         except OSError:
             request = b""
         if client.asked_at or not request:  # it has gone, or asks twice
-            self._release(client, b"ok")
+            self._release(client, "unchecked")
             return
         client.asked_at = time.monotonic()
         client.names = {HEALTHY.name, *(name.decode() for name in NAME.findall(request.upper()))}
@@ -136,8 +147,9 @@ class Gate:
         """Only HTCondor can tell what these come to, so a loss of what they name counts."""
         return {name.upper() for name in self.survey.config["expressions"]}
 
-    def _release(self, client: Client, answer: bytes) -> None:
+    def _release(self, client: Client, verdict: Verdict, answer: bytes = b"ok") -> None:
         if client in self._clients:
+            self.answers[verdict] += 1
             del self._clients[client]
             self.loop.forget(client.connection.fileno())
             with suppress(OSError):

@@ -40,6 +40,9 @@ METRICS = (
         "reconfigs_total", ("scheduler",), "Reconfigs and node updates that the agent caused."
     ),
     UPDATES := Metric("updates_total", ("scheduler",), "Changes that were sent with no reconfig."),
+    GATE := Metric(
+        "gate_jobs_total", ("verdict",), "Jobs that `passed`, were `returned` or went `unchecked`."
+    ),
     CONFIG_OK := Metric(
         "config_ok", (), "0 while the files are bad and the last good config is in force."
     ),
@@ -59,6 +62,8 @@ def samples(state: "State") -> Iterator[Sample]:
             yield NUMBER.sample(value, name)
         elif isinstance(value, str):
             yield STRING.sample(1, name, shorten(value))
+    if state.has_gate:
+        yield from (GATE.sample(count, verdict) for verdict, count in state.gate_answers.items())
     yield from (HELD.sample(1, name) for name in state.held)
     for name, override in state.overrides.items():
         yield OVERRIDE.sample(round(override["until"]), name)
@@ -86,14 +91,15 @@ Rendered = dict[str, tuple[list[Sample], bytes]]  # by metric: its samples, and 
 def render(state: "State", cache: Optional[Rendered] = None) -> bytes:
     """With the `cache` of an earlier call, only the metrics that have changed are formatted."""
     cache = {} if cache is None else cache
-    grouped: dict[str, list[Sample]] = {metric.name: [] for metric in METRICS}
+    metrics = (*METRICS, *state.check_metrics)
+    grouped: dict[str, list[Sample]] = {metric.name: [] for metric in metrics}
     for sample in samples(state):
         grouped[sample["metric"]].append(sample)
-    for metric in METRICS:
+    for metric in metrics:
         found, last = grouped[metric.name], cache.get(metric.name)
         if not last or last[0] != found:
             cache[metric.name] = found, exposition(metric, found) if found else b""
-    return b"".join(text for _, text in cache.values())
+    return b"".join(cache[metric.name][1] for metric in metrics)
 
 
 def exposition(metric: Metric, found: list[Sample]) -> bytes:

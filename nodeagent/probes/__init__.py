@@ -37,11 +37,6 @@ def probes_of(config: Config) -> list[AnyProbe]:
     return [*PROBES, *(load_check(table) for table in CHECKS if table in config)]
 
 
-def every_probe() -> list[AnyProbe]:
-    """For references. Loading all the checks is slow."""
-    return [*PROBES, *map(load_check, CHECKS)]
-
-
 def configured_targets(config: Config) -> list[AnyTarget]:
     targets = (
         probe.target(table, name)

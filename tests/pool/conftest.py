@@ -14,6 +14,14 @@ def pytest_itemcollected(item):
     item.add_marker(pytest.mark.slow)
 
 
+def pytest_collection_modifyitems(items):
+    def applies(item):
+        mark = item.get_closest_marker("only_on")
+        return not mark or item.callspec.params["suite"] in mark.args
+
+    items[:] = filter(applies, items)
+
+
 @pytest.fixture(scope="session")
 def deb(tmp_path_factory):
     require(os.geteuid() == 0, "pool tests need root, to boot a node under systemd-nspawn")

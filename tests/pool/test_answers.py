@@ -153,7 +153,9 @@ def test_a_capture_of_a_whole_node_replays(pool):
 def test_every_query_of_the_dashboard_has_an_answer(pool, tmp_path):
     pool.mount()
     pool.plug_in_gpus()
-    pool.start_agent(f'[health]\nrequire = "{HAS_OASIS}"')
+    pool.start_agent(
+        f'[health]\nrequire = "{HAS_OASIS}"\n[gate]\n[jobs]\n[filesystem.a]\npath = "/"'
+    )
     pool.sh("nodeagent override Note=1 --for 1h --reason test")
     scrape = {
         "job_name": "nodeagent",

@@ -6,7 +6,8 @@ from typing import Annotated, Optional, TypedDict, TypeVar
 
 from nodeagent.model import FAILED, OK, Attribute, Metric, Reading, Sample
 from nodeagent.probes.base import Probe, ProbeSettings, Target
-from nodeagent.settings import SEVERITY, WHEN, Setting, Severity, period, positive
+from nodeagent.probes.conditions import SEVERITY, WHEN, Severity
+from nodeagent.settings import Setting, period, positive
 from nodeagent.system.host import Host
 
 # A figure that has crossed its threshold has to come back by this share of it.

@@ -1,0 +1,129 @@
+"""Health checks that decide whether real jobs start."""
+
+import time
+
+import pytest
+
+from tests.pool.pool import QUICK
+from tests.support import PROJECT, eventually
+
+EXAMPLES = PROJECT / "config/examples"
+START_LINE = (EXAMPLES / "health.conf").read_text()
+JOB = """executable = /bin/sh
+arguments = "-c '{}'"
+request_cpus = {}
+request_memory = 64
+request_disk = 1M
++Trial = true
+queue {}"""
+
+
+def submit(pool, owner, script, count, cpus=1):
+    pool.sh(f"id {owner} || useradd --create-home {owner}")
+    pool.sh("condor_submit -terse", user=owner, stdin=JOB.format(script, cpus, count))
+
+
+def queued(pool, constraint="true"):
+    return len(
+        pool.sh(f"condor_q -allusers -constraint 'Trial && {constraint}' -af ProcId").split()
+    )
+
+
+@pytest.fixture
+def no_history(pool):
+    """Jobs that failed in earlier tests would count."""
+    pool.sh("rm -f /var/log/condor/startd_history")
+
+
+def test_a_black_hole_closes_and_tries_again(pool, no_history):
+    pool.configure_condor(START_LINE)
+    pool.start_agent(f'{QUICK.replace("1s", "60s")}[jobs]\nfailures = 8\nclose_for = "10s"')
+
+    # Evictions, and then one user's broken jobs.
+    for owner in ("alice", "bob"):
+        submit(pool, owner, "trap false TERM; sleep 55 & wait; exit 1", 3)
+    eventually(lambda: pool.run("pgrep -cfx 'sleep 55'").stdout == "6\n", 90, pause=0.3)
+    pool.sh("condor_rm -constraint Trial")
+    submit(pool, "alice", "exit 1", 12)
+    eventually(lambda: not queued(pool), 90, pause=0.3)
+    eventually(lambda: pool.state["readings"]["jobs:"]["reason"].startswith("12 quick failures"))
+    submit(pool, "bob", "true", 1)
+    eventually(lambda: pool.state["readings"]["jobs:"]["reason"].startswith("0 quick"), 60)
+    assert len(pool.state["history"]["NODE_IS_HEALTHY"]) == 1
+
+    pool.sh("condor_off -negotiator")
+    for owner, code in (("alice", 3), ("bob", 4)):
+        submit(pool, owner, f"test -e /opt/mended || exit {code}", 40, cpus=2)
+    pool.sh("condor_on -negotiator")
+    pool.expect("JOBS_OK", "false", within=90)
+    status = pool.value("NODE_STATUS")
+    assert all(word in status for word in ("alice", "exit code 3", "bob", "exit code 4")), status
+    eventually(lambda: not queued(pool, "JobStatus == 2"))
+    assert queued(pool) >= 80 - 8 - 2 * 3
+
+    def ledger():
+        return pool.state["readings"]["jobs:"]["memo"]["ledger"]
+
+    eventually(lambda: ledger()["closures"] == 2, 90)
+    assert 15 < ledger()["closed_until"] - time.time() <= 20
+    pool.sh("touch /opt/mended")
+    eventually(lambda: ledger()["closures"] == 0, 90)
+    pool.expect("NODE_IS_HEALTHY")
+
+
+def test_the_worker_example_under_the_unit(pool):
+    """With this node's names in it. A container has no kernel log, nor a clock of its own."""
+    text = (EXAMPLES / "worker.toml").read_text()
+    assert len(text.splitlines()) < 40
+    for theirs, ours in {
+        "[clock]\n": "",
+        "[kernel_log]\n": "",
+        "[uptime]": '[uptime]\nmin = "1s"',
+        "20GB": "20MB",
+        "/home": "/proc",
+        "atlas001": "alice",
+        "squid.example.org:3128": "127.0.0.1:3128",
+        "/usr/lib64/nagios/plugins/check_load": "/bin/true",
+    }.items():
+        assert theirs in text
+        text = text.replace(theirs, ours)
+    proxy = "import socketserver as s\ns.TCPServer.allow_reuse_address = True\n"
+    proxy += "s.TCPServer(('127.0.0.1', 3128), lambda c, *_: "
+    proxy += "(c.recv(999), c.send(b'HTTP/1.0 200 OK\\r\\n\\r\\n'))).serve_forever()"
+    pool.write("/opt/proxy.py", proxy)
+    pool.mount()
+    with pool.fault(
+        "systemd-run -q --collect -u sssd python3 /opt/proxy.py", "systemctl stop sssd || true"
+    ):
+        eventually(lambda: pool.run("curl -s 127.0.0.1:3128").returncode == 0)
+        pool.start_agent(text)
+        pool.expect("NODE_STATUS", "OK")
+        assert pool.sh("ls -A /tmp /var/lib/condor/execute").count(".nodeagent") == 0
+        assert "nodeagent_memory_available_bytes" in pool.scrape()
+        pool.sh("systemctl kill -s KILL sssd")  # an event, since the interval is minutes
+        pool.expect("SSSD_OK || NODE_IS_HEALTHY", "false")
+        assert "sssd.service is" in pool.value("NODE_STATUS")
+
+
+def test_health_for_one_experiment(pool):
+    pool.configure_condor(START_LINE + (EXAMPLES / "health-experiment.conf").read_text())
+    pool.mount("cms.cern.ch")
+    pool.start_agent(QUICK + (EXAMPLES / "health-experiment.toml").read_text())
+    pool.expect("CMS_IS_HEALTHY", "false")
+    pool.assert_idle("accounting_group = cms")
+    pool.run_job()
+    with pool.fault("mkdir -p /store; mount -t tmpfs tmpfs /store", "umount /store"):
+        pool.run_job("accounting_group = cms")
+
+
+@pytest.mark.only_on("forky")
+def test_health_expressions_in_place_of_the_start_line(pool):
+    """HTCondor 23.9 has no such knob."""
+    pool.configure_condor((EXAMPLES / "health-exprs.conf").read_text())
+    pool.expect("!Healthy")  # with no agent
+    pool.write("/opt/flag", "")
+    pool.start_agent(f'{QUICK}[file.flag]\npath = "/opt/flag"')
+    pool.run_job()
+    pool.sh("rm /opt/flag")
+    pool.expect("!Healthy")
+    pool.assert_idle("")
