@@ -87,10 +87,13 @@ class Startd(Installation):
 
     def slot_ad(self) -> dict[str, Any]:
         """One slot's attributes, by upper-case name."""
+        return {name.upper(): value for name, value in self.written_slot_ad().items()}
+
+    def written_slot_ad(self) -> dict[str, Any]:
         ads = json.loads(self.slots("-json", "-limit", "1").strip() or "[]", strict=False)
         if not ads:
             raise Problem("the startd has no slot yet")
-        return {name.upper(): value for name, value in ads[0].items()}
+        return dict(ads[0])
 
     def update(self, lines: Iterable[str], timeout: float = 15) -> Result:
         """Set attributes on every slot. They mask those of the config until the startd restarts."""

@@ -52,7 +52,7 @@ HABITS = {
     ),
     "untidy": Habit(
         r"""printf '# a note\r\nChecking the disks...\r\nRack = "B#1 // 2" # moved\r\n'
-        printf 'Row=7 // old\nShelf = 2;\n  Cooled = TRUE /* air */\nVlans = {1, "b"}'""",
+        printf 'Row=7 // old\nShelf = 2;\n  Cooled = TRUE /* air */\nVlans = {1, "b"}\n'""",
         {"Rack": "B#1 // 2", "Row": 7, "Shelf": 2, "Cooled": True, "Vlans": [1, "b"]},
     ),
     "records": Habit(
