@@ -43,7 +43,8 @@ def compare(old: State, new: State) -> list[str]:
     lines.append(f"{agreeing} attributes are the same" if lines else "the live ad would not change")
     lines += (f"{name}: {note}" for name, note in agreement.notes.items())
     lines += (f"{name} is not published: {why}" for name, why in agreement.refused.items())
-    accounted_for = {*spelling, *site.listed, *map(str.upper, new.advert)}
+    # condor_update_machine_ad leaves `Command` behind.
+    accounted_for = {"COMMAND", *spelling, *site.listed, *map(str.upper, new.advert)}
     others = [
         name
         for upper, (name, value) in sorted(ad.items())

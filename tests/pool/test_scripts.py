@@ -51,17 +51,24 @@ def test_a_site_moves_its_scripts_from_startd_cron_to_the_agent(fresh, pool):
     config = "".join(tables.values())
     draft = config.replace(tables["discovery"], "").replace('"long"', '"short"')
     pool.write("/etc/nodeagent/conf.d/test.toml", draft)
-    diff = pool.sh("nodeagent apply --dry-run").split("\n")
-    assert [line for line in diff if line.startswith("-")][1:] == ['-SITE_Queue = "long"']
-    assert '+SITE_Queue = "short"' in diff
-    assert diff[-1].endswith(
-        "job: CVMFS_atlas_cern_ch, CVMFS_cms_cern_ch, LastUpdate, SITE_LastUpdate"
-    )
+
+    def assert_differences(user=None):
+        diff = pool.sh("nodeagent apply --dry-run", user=user).split("\n")
+        assert {'-SITE_Queue = "long"', '+SITE_Queue = "short"'} <= set(diff)
+        assert diff[-1].endswith(
+            "job: CVMFS_atlas_cern_ch, CVMFS_cms_cern_ch, LastUpdate, SITE_LastUpdate"
+        )
+        return [line.split()[0] for line in diff[2:] if line.startswith("-")]
+
+    assert assert_differences() == ["-SITE_Queue"]
+    assert assert_differences("alice") == ["-RunsAs", "-SITE_Queue", "-WRITABLE"]
+    pool.sh("systemctl start nodeagent")
+    pool.await_complaint("SITE_Queue is overridden by a STARTD_CRON job")
+    assert assert_differences() == ["-SITE_Queue"]
 
     pool.configure_condor("")
-    eventually(lambda: missing() == set(NAMES), pause=0.5)
     pool.start_agent(QUICK.replace('"1s"', '"3s"', 1) + config)
-    pool.expect("WRITABLE && Fine && BigNode && Late > 0 && Row > 0")
+    pool.expect("isUndefined(LastUpdate) && CVMFS_cms_cern_ch")
     assert live_ad(pool) == under_cron
     assert pool.sh("nodeagent apply --dry-run") == "the live ad would not change"
 
