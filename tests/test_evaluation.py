@@ -71,6 +71,7 @@ def test_names_are_as_written_and_listed_once():
         ("A > 9223372036854775808", "64 bits"),
         ("A > 2 * 1024", r"cannot use `\*`"),
         ("TARGET.Owner", "no job to ask"),
+        ("A\u00a0> 1", r"invisible character U\+00A0"),
         ("$(A)", "not expanded"),
         ("(A", r"`\)` is missing at the end"),
         ("A)", r"has no `\(`"),

@@ -30,7 +30,14 @@ def test_a_startd_cron_script_works_unchanged(site):
 
 @pytest.mark.parametrize(
     "line",
-    ["START = False", "Size = Memory * 2", 'Size = "a" + "b"', "Size = $(LOG)", "include : /x"],
+    [
+        "START = False",
+        "Size = Memory * 2",
+        'Size = "a" + "b"',
+        "Size = $(LOG)",
+        "Size = time()",
+        "include : /x",
+    ],
 )
 def test_undeclared_names_and_expressions_are_ignored_and_reported(site, line):
     found = site(f"echo HAS_A = true; echo '{line}'")
@@ -73,6 +80,7 @@ def test_each_habit_of_sites_scripts(public, config):
 
 
 def test_carriage_returns_end_lines_but_stay_in_strings(site):
+    assert site("printf 'Size = 3'") == {"Size": 3}
     found = site(r"""printf 'HAS_A = true # "\rSize = 3\rNODE_STATUS = "1.2\r"\r'""")
     assert found == {"HAS_A": True, "Size": 3, "NODE_STATUS": "1.2\r"}
 

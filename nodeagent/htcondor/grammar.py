@@ -81,6 +81,8 @@ class Parser:
             return ValueError('a string takes plain double quotes, as in "text"')
         if token == '"':
             return ValueError("a string has no closing quote")
+        if len(token) == 1 and not token.isprintable():
+            return ValueError(f"it holds the invisible character U+{ord(token):04X}")
         if token == "$":
             return ValueError("$(MACRO) is not expanded; write an attribute's bare name")
         if self.is_rule and token in ("+", "-", "*", "/", "%", "?"):
@@ -144,7 +146,9 @@ class Parser:
         known = VERSION_FUNCTIONS if self.is_rule else ALL_FUNCTIONS
         name = next((each for each in known if each.lower() == written.lower()), None)
         if name is None:
-            hint = suggestion(written, known) or f"; known are {', '.join(known)}"
+            # A script's line is parsed after root is dropped, too late to import for a suggestion.
+            hint = suggestion(written, known) if self.is_rule else ""
+            hint = hint or f"; known are {', '.join(known)}"
             raise ValueError(f"unknown function {shorten(written, 60)}{hint}")
         arguments = [self._nested()]
         while self._takes(","):

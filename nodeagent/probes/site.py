@@ -103,7 +103,6 @@ class SiteProbe(Probe[Settings, list[str]]):
     def prepare(self, host: Host, target: Target[Settings]) -> None:
         for module in ("cron_output", "evaluation", "tools"):
             import_module(f"nodeagent.htcondor.{module}")
-        import_module("difflib")  # for the parser's messages
         is_reserved("")  # reads its list
 
     def read(self, host: Host, target: Target[Settings], memo: Optional[list[str]]) -> Reading:
