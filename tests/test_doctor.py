@@ -78,12 +78,40 @@ def test_hardware_that_jobs_cannot_use(patient):
     assert "repos = " in fixes["cvmfs"]
 
 
+@pytest.mark.parametrize(
+    ("limits", "said", "first_step"),
+    [
+        ("M=`ulimit -l`\nulimit -l unlimited\nulimit -S -l 64\n#ulimit -l 9", "sets 64", "change"),
+        ("ulimit -l unlimited\r\n", "asks for unlimited", "systemctl"),
+        ("ulimit -n 16384", "a.conf lifts it", "add the line"),
+    ],
+)
+def test_pbs_sets_memlock_after_the_unit_does(patient, limits, said, first_step):
+    tree = {
+        "etc/pbs.conf": "PBS_EXEC=/sw/pbs\n",
+        "sw/pbs/lib64/init.d/limits.pbs_mom": limits,
+        "etc/systemd/system/pbs.service.d/a.conf": "[Service]\nLimitMEMLOCK=infinity\n",
+    }
+    (finding,) = memlock.daemon_limit(patient(process(9, "pbs_mom") | SYSTEMD | tree))
+    assert said in finding.text
+    assert ("lifts it" in finding.text) == (first_step != "change")
+    assert finding.fix[0].startswith(first_step)
+    assert "/sw/pbs/lib64/init.d/limits.pbs_mom" in finding.text + finding.fix[0]
+
+
 def test_the_pbs_remedy_for_a_missing_program(patient):
-    (fix,) = environment.hand_over(
-        patient(process(9, "pbs_mom")), False, "MPIRUN", "/sw/bin/mpirun"
-    )
-    assert "add /sw/bin to PATH in $PBS_HOME/pbs_environment" in fix
-    assert "Open OnDemand" in fix
+    node = patient(process(9, "pbs_mom"))
+    (finding,) = environment.on_login_path(node, False, "mpirun", "/sw/bin/mpirun")
+    assert "and so does a PBS script job" in finding.text
+    assert "`qsub -- program`, add /sw/bin to PATH in $PBS_HOME/pbs_environment" in finding.fix[1]
+    assert "Open OnDemand" in finding.fix[1]
+    assert "so can a PBS script job" in environment.in_module(node, "mpirun", "mpirun", "mpi").text
+
+
+def test_the_pbs_finding_goes_once_its_remedy_is_followed(patient):
+    node = patient(process(9, "pbs_mom") | {"var/spool/pbs/pbs_environment": "PATH=/bin:/sw/bin/"})
+    node.advert["MPIRUN_PATH"] = "/sw/bin/mpirun"
+    assert not list(environment.on_login_path(node, False, "mpirun", "/sw/bin/mpirun"))
 
 
 def test_it_works_with_no_htcondor(daemon):

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from nodeagent.doctor import ERROR, NOTE, OK, Finding, Level, Patient
+from nodeagent.doctor import ERROR, NOTE, OK, Finding, Level, Patient, pbs_files
 from nodeagent.outputs import slurm
 from nodeagent.probes import limits
 from nodeagent.probes.software.mpi import has_rdma
@@ -29,27 +29,41 @@ def daemon_limit(patient: Patient) -> Iterator[Finding]:
         return
     level = severity(patient)
     text += "; RDMA jobs fail under it" if level == ERROR else "; it matters only with RDMA"
-    service = SERVICES[daemon]
+    fix, is_overridden = [], False
+    if daemon == "pbs_mom":
+        file, value = pbs_files.memlock_setting(host)
+        is_overridden = value not in ("", "unlimited")
+        if is_overridden:
+            text += f"; {file} sets {value}, whatever the service has"
+            fix = [f"change `ulimit -l {value}` to `ulimit -l unlimited` in {file}"]
+        elif value:
+            text += f"; {file} asks for unlimited, which was refused or is not yet in force"
+        else:
+            fix = [f"add the line `ulimit -l unlimited` to {file}"]
+    lifted_in, steps = service_remedy(host, SERVICES[daemon], pid)
+    if lifted_in and not is_overridden:
+        text += f"; {lifted_in} lifts it, but is not yet in force"
+    yield Finding(level, "memlock", text, fix + steps)
+
+
+def service_remedy(host: Host, service: str, pid: int) -> tuple[str, list[str]]:
+    """The drop-in that lifts the service's limit, if there is one, and the steps that remain."""
     drain = "   # once the node is drained: a restart can end its jobs"
     if not host.stat("/run/systemd/system"):
         edit = f"add the line `ulimit -l unlimited` near the top of /etc/init.d/{service}"
-        yield Finding(level, "memlock", text, [edit, f"service {service} restart{drain}"])
-        return
+        return "", [edit, f"service {service} restart{drain}"]
 
     units = re.findall(r"/system\.slice/([\w@.-]+\.service)", host.text(f"/proc/{pid}/cgroup"))
     unit = units[0] if units else f"{service}.service"
     restart = f"systemctl daemon-reload && systemctl restart {unit}{drain}"
     file, value = last_setting(host, unit)
     if value == "infinity":
-        yield Finding(
-            level, "memlock", f"{text}; {file} lifts it, but is not yet in force", [restart]
-        )
-    elif file.startswith("/etc/"):
-        yield Finding(level, "memlock", text, [f"set LimitMEMLOCK=infinity in {file}", restart])
-    else:
-        folder = f"/etc/systemd/system/{unit}.d"
-        write = f"printf '[Service]\\nLimitMEMLOCK=infinity\\n' > {folder}/memlock.conf"
-        yield Finding(level, "memlock", text, [f"mkdir -p {folder}", write, restart])
+        return file, [restart]
+    if file.startswith("/etc/"):
+        return "", [f"set LimitMEMLOCK=infinity in {file}", restart]
+    folder = f"/etc/systemd/system/{unit}.d"
+    write = f"printf '[Service]\\nLimitMEMLOCK=infinity\\n' > {folder}/memlock.conf"
+    return "", [f"mkdir -p {folder}", write, restart]
 
 
 def last_setting(host: Host, unit: str) -> tuple[str, str]:
