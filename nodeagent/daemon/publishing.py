@@ -89,7 +89,7 @@ class Channel:
         self._is_behind = True  # the receipt is for an older content
         self._failures = 0
         self._next_look = Timer(self.loop, self._start)
-        self._files_settled = Timer(self.loop, self._start)
+        self._early_look = Timer(self.loop, self._start)
         self._daemons: dict[int, ProcessWatch] = {}
 
     @property
@@ -112,12 +112,12 @@ class Channel:
             self._start()
 
     def look_soon(self) -> None:
-        self._files_settled.start(FILES_SETTLE_IN)
+        self._early_look.start(FILES_SETTLE_IN)
 
     def close(self) -> None:
         self.owner.supervisor.cancel(self.destination.key)
         self._next_look.cancel()
-        self._files_settled.cancel()
+        self._early_look.cancel()
         self._watch(Receipt(UNUSED, ""))
 
     def summary(self) -> OutputState:
@@ -125,6 +125,12 @@ class Channel:
         if receipt.status == CONFIRMED and self._is_behind:
             receipt = receipt._replace(status=WAITING, detail="a change is on its way")
         return receipt._replace(reconfigs=0, updates=0).summary(self._totals)
+
+    def _daemon_exited(self) -> None:
+        if self.receipt and self.receipt.spread:
+            self._early_look.start(self.receipt.spread * self.owner.jitter)
+        else:
+            self._start()
 
     def _start(self) -> None:
         self._is_outdated = self._is_busy
@@ -176,7 +182,7 @@ class Channel:
         for pid in self._daemons.keys() - set(receipt.daemons):
             self._daemons.pop(pid).follow(0)
         for pid in set(receipt.daemons) - self._daemons.keys():
-            self._daemons[pid] = ProcessWatch(self.loop, self._start)
+            self._daemons[pid] = ProcessWatch(self.loop, self._daemon_exited)
             self._daemons[pid].follow(pid)
         self.owner.files.follow(self.destination.key, receipt.paths)
         self.owner.failed_jobs.follow(self.destination.output, receipt.job_logs)

@@ -26,7 +26,8 @@ class Receipt(NamedTuple):
     warnings: list[str] = []
     notes: list[str] = []  # worth knowing, and nothing to mend
     daemons: list[int] = []  # the scheduler's processes; the exit of one outdates this receipt
-    paths: list[str] = []  # files whose change does so too
+    spread: float = 0  # seconds over which nodes spread their looks after such an exit
+    paths: list[str] = []  # files whose change outdates it too
     job_logs: list[str] = []  # for `await_failed_job`
     memo: object = None  # for the next publication
 

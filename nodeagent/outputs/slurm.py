@@ -10,6 +10,8 @@ from nodeagent.outputs.names import own_node
 from nodeagent.settings import Setting, node_name, period
 from nodeagent.system import files
 from nodeagent.system.files import Places
+from nodeagent.system.host import Host
+from nodeagent.system.processes import find_batch_daemon
 from nodeagent.system.programs import run_tool
 
 if TYPE_CHECKING:  # reading the config loads this module, and needs no state
@@ -17,6 +19,8 @@ if TYPE_CHECKING:  # reading the config loads this module, and needs no state
 
 FORMAT = 1
 LISTS = ("AvailableFeatures", "ActiveFeatures")
+NODES_A_SECOND = 100  # that set their features again after a reconfigure
+ASSUMED_NODES = 1000
 
 
 def features(advert: Values) -> list[str]:
@@ -67,15 +71,28 @@ class Slurm(Output[Settings]):
         if places.private:
             return Receipt(UNUSED, "this is not the node's own agent, so Slurm is told nothing")
         node, again = own_node(settings["node"]), settings["interval"]
+        # A reconfigure drops the features, and then has each slurmd replace itself.
+        known = last.daemons if last else []
+        slurmd = find_batch_daemon(Host(), ("slurmd",), *known)
         try:
             record = f"{places.kept}/slurm.json"
             updates = leave_other_node(node, record) + update(node, record, features(state.advert))
         except (Problem, OSError) as error:
             return Receipt(UNCONFIRMED, str(error), again)
-        return Receipt(CONFIRMED, f"slurmctld has confirmed the features of {node}", again, updates)
+        detail = f"slurmctld has confirmed the features of {node}"
+        if not slurmd:
+            return Receipt(CONFIRMED, detail, again, updates)
+        spread = last.spread if last and slurmd[0] in known else cluster_size() / NODES_A_SECOND
+        return Receipt(CONFIRMED, detail, again, updates, daemons=[slurmd[0]], spread=spread)
 
     def render(self, form: str, settings: Settings, offer: Offer) -> list[str]:
         return [",".join(features(offer.advert))]
+
+
+def cluster_size() -> int:
+    """An estimate, high where partitions overlap. Listing the nodes would cost slurmctld more."""
+    shown = run_tool("scontrol", "--all", "show", "partition").out
+    return sum(map(int, re.findall(r"\bTotalNodes=(\d+)", shown))) or ASSUMED_NODES
 
 
 def read_record(path: str) -> Record:
@@ -129,16 +146,17 @@ def update(node: str, record: str, wanted: list[str]) -> int:
         remember(set(ours))
         return 0
 
-    def set_list(name: str, tags: list[str]) -> None:
-        result = run_tool("scontrol", "update", f"NodeName={node}", f"{name}={','.join(tags)}")
-        result.output("scontrol update failed")
+    def set_lists(lists: dict[str, list[str]]) -> None:
+        settings = (f"{name}={','.join(tags)}" for name, tags in lists.items())
+        run_tool("scontrol", "update", f"NodeName={node}", *settings).output(
+            "scontrol update failed"
+        )
 
     remember(added.union(ours))
     # Slurm wants the active ones to be among the available ones at every step.
     if not set(current[1]) <= set(goal[1]):
-        set_list("ActiveFeatures", [tag for tag in current[1] if tag in goal[1]])
-    for name, tags in zip(LISTS, goal):
-        set_list(name, tags)
+        set_lists({"ActiveFeatures": [tag for tag in current[1] if tag in goal[1]]})
+    set_lists(dict(zip(LISTS, goal)))
     if list(map(set, read_lists(node))) != list(map(set, goal)):
         raise Problem(f"Slurm shows other features for {node} than were sent")
     remember(set(ours))

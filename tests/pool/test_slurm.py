@@ -85,9 +85,19 @@ def test_features(slurm):
     assert "slurmd has a memlock" in slurm.sh("nodeagent explain MEMLOCK_KB")
     findings = json.loads(slurm.sh("nodeagent doctor --format json"))["findings"]
     assert any("PropagateResourceLimitsExcept=MEMLOCK" in str(each["fix"]) for each in findings)
-    slurm.sh(
-        "echo PropagateResourceLimitsExcept=MEMLOCK >> /etc/slurm/slurm.conf; scontrol reconfigure"
-    )
+
+    # With no check due for an hour, only the new slurmd tells of a reconfigure.
+    slurm.sh("sed -i 's/^interval = 2/interval = 3600/' /etc/nodeagent/conf.d/a.toml")
+    slurm.sh("systemctl reload nodeagent")
+    eventually(lambda: slurm.run("nodeagent status").returncode == 0)
+    slurm.sh("echo PropagateResourceLimitsExcept=MEMLOCK >> /etc/slurm/slurm.conf")
+    for _ in range(2):
+        slurmd = slurm.sh("pgrep -x slurmd")
+        slurm.sh("scontrol reconfigure")
+        eventually(lambda old=slurmd: old not in slurm.sh("pgrep -x slurmd").split())
+        eventually(lambda: features() == before)
+        eventually(lambda: slurm.run("nodeagent status").returncode == 0)
+    submit("app")
     eventually(lambda: "Propagate" not in slurm.run("nodeagent doctor").stdout)
 
     slurm.write("/etc/nodeagent/conf.d/b.toml", '[slurm]\nnode = "other"')
