@@ -1,17 +1,19 @@
-"""PBS and LSF against their documented formats: neither can be installed."""
+"""What Slurm, PBS and LSF are given. test_pbs_hook.py has the hook."""
 
 import os
 import re
-import runpy
 import subprocess
-import sys
-import types
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from nodeagent.outputs import lsf, pbs
+from nodeagent.advert.health import STATUS, WARNINGS
+from nodeagent.advert.state import State
+from nodeagent.outputs import lsf, pbs, slurm
+from nodeagent.probes.site import PROVIDED
+from nodeagent.system.files import Places
+from nodeagent.system.programs import Result
 from tests.support import NODEAGENT, PROJECT, QUIET, nodeagent
 
 NODE = PROJECT / "tests/nodes/el9-mpi"
@@ -37,6 +39,23 @@ def test_slurm_features():
     assert all(re.fullmatch(r"[a-z]\w*", feature) for feature in features)
 
 
+def test_slurm_nodes_take_turns_by_the_clusters_size_which_is_asked_once(monkeypatch, tmp_path):
+    asked = []
+
+    def scontrol(*argv):
+        asked.append(argv)
+        return Result(0, "TotalNodes=2000\nTotalNodes=1000" if "partition" in argv else "", "")
+
+    monkeypatch.setattr(slurm, "run_tool", scontrol)
+    monkeypatch.setattr(slurm, "find_batch_daemon", lambda *_: (7, "slurmd"))
+    places = Places(**{**dict.fromkeys(Places._fields, str(tmp_path)), "private": False})
+    receipt = None
+    for _ in range(2):
+        receipt = slurm.OUTPUT.publish({"node": "n1", "interval": 60}, places, State(), receipt)
+        assert (receipt.daemons, receipt.spread) == ([7], 30)
+    assert sum("partition" in argv for argv in asked) == 1
+
+
 def test_qmgr_commands(config):
     settings = config('[pbs]\nnode = "n1"\n[attributes]\nncpus = 2\nOdd = "a\\";delete node n1"')
     lines = shown("pbs", "--config", settings).splitlines()
@@ -52,6 +71,35 @@ def test_qmgr_commands(config):
     grammar += r'|(un)?set node n1 resources_available\.\w+( = ([\w.-]+|"[^"]+"))?'
     assert all(re.fullmatch(grammar, line) for line in lines)
     assert not any(".ncpus " in line for line in lines)
+
+
+@pytest.mark.parametrize(
+    "value", ["a&b", 'a"b', "@n2", "a;b", " a", "", "é", "a\nb", "x" * 1025, 1e300, float("nan")]
+)
+def test_values_that_pbs_rejects_or_alters_are_left_out(value):
+    assert pbs.resources({"A": value}, {"A": PROVIDED}) == {}
+
+
+def test_other_punctuation_passes():
+    text = "a!$%()*+,-./:<=>?@[]^_`{|}~ z"
+    assert pbs.resources({"A": text}, {}) == {"a": text}
+
+
+@pytest.mark.parametrize("prose", [STATUS, WARNINGS])
+def test_text_for_people_is_made_plain_and_not_left_out(prose):
+    advert = {prose.name: 'A && B == "é" is false; see #2' + " and more" * 200}
+    (text,) = pbs.resources(advert, {prose.name: prose}).values()
+    assert text.startswith("A and B == `?` is false, see 2 and more")
+    assert pbs.resources({"A": text}, {}) == {"a": text}
+
+
+@pytest.mark.parametrize(
+    ("rename", "name"),
+    [(lsf.index_name, each) for each in ("dchost", "JobVM", "define_ncpus_cores", "mem")]
+    + [(pbs.resource_name, each) for each in ("Partition", "hbmem", "pstate")],
+)
+def test_reserved_names_are_avoided(rename, name):
+    assert rename(name).startswith(f"x_{name.lower()}__")
 
 
 def test_the_elim_line_agrees_with_the_shared_section():
@@ -123,38 +171,3 @@ def test_nothing_is_served_to_a_scheduler_that_the_config_does_not_name(daemon):
     assert elim(daemon, "has_gcc") == ("", 97)
     assert daemon.command("feed", "pbs").returncode == 1
     assert "slurm" not in daemon.state["outputs"]
-
-
-def test_the_pbs_hook_sets_resources_and_unsets_them_when_the_advert_expires(
-    feeding, tmp_path, monkeypatch
-):
-    class Declared(dict):
-        def __setitem__(self, name, value):
-            self[name]  # PBS raises for a resource that is not declared
-            super().__setitem__(name, value)
-
-    resources = Declared(floor=None, up=None, r_path="left by qmgr", admins_own=5)
-    event = types.SimpleNamespace(
-        vnode_list={"n1": types.SimpleNamespace(resources_available=resources)}, accept=int
-    )
-    server = types.SimpleNamespace(
-        event=lambda: event,
-        get_local_nodename=lambda: "n1",
-        pbs_conf={"PBS_HOME": str(tmp_path)},
-        logmsg=print,
-        LOG_DEBUG=0,
-        LOG_WARNING=1,
-    )
-    monkeypatch.setitem(sys.modules, "pbs", server)
-    (tmp_path / "mom_priv").mkdir()
-    # The hook names the installed program; this one is in the checkout.
-    monkeypatch.setattr(
-        subprocess, "check_output", lambda argv, **_: feeding.command(*argv[1:]).stdout.encode()
-    )
-    hook = str(PROJECT / "contrib/pbs/nodeagent_hook.py")
-    runpy.run_path(hook)
-    assert resources == {"floor": 3, "up": True, "r_path": None, "admins_own": 5}
-    feeding.stop()
-    feeding.await_expiry()
-    runpy.run_path(hook)
-    assert resources == {"floor": None, "up": None, "r_path": None, "admins_own": 5}

@@ -15,8 +15,9 @@ LARGEST = 0x7FFFFFFF
 NUMERIC = ("boolean", "integer", "real", "any")
 SYSTEMS = ("RHEL", "DEBIAN", "UBUNTU", "SUSE")
 RESERVED = """
-    cpu cpuf hname idle io it local login logins ls maxmem maxswp maxtmp mem model ncores ncpus
-    ndisks ngpus nprocs nthreads pg r15m r15s r1m rexpri server slots status swap swp tmp type ut
+    cpu cpuf dchost define_ncpus_cores define_ncpus_procs define_ncpus_threads hname idle io it
+    jobvm local login logins ls maxmem maxswp maxtmp mem model ncores ncpus ndisks ngpus nprocs
+    nthreads pg r15m r15s r1m rexpri server slots status swap swp tmp type ut
 """
 
 
