@@ -24,7 +24,7 @@ def offer(function: str, words: str) -> dict[str, object]:
 
 
 def script(shell: str) -> str:
-    names = [*catalog.declared(merge({})[0], ()), *(each.name for each in health.ATTRIBUTES)]
+    names = [*catalog.declared(merge({})[0], {}), *(each.name for each in health.ATTRIBUTES)]
     attributes = offer("_nodeagent_attributes", f"{' '.join(names)} {ADVERTISED}")
     probes = offer("_nodeagent_probes", " ".join((*(probe.name for probe in PROBES), *CHECKS)))
     by_metavar = {"NAME": attributes, "ACTION": attributes, "PROBE": probes, "FILE": shtab.FILE}

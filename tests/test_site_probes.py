@@ -201,3 +201,13 @@ def test_root_runs_nothing_that_another_user_could_change(site, public, command,
     found = site(command=command.replace("@", str(public)).split(), more=more)
     assert found == {}
     assert f"{public}/{culprit}" in found.reason("site_probe:s")
+
+
+def test_a_pattern_does_not_reach_what_the_config_sets_by_name(site, public, config):
+    site("echo NODE_IS_HEALTHY = true; echo rack = 2; echo Mine = 3")
+    text = f"{QUIET}[site_probe.s]\ncommand = ['{public}/bin/check']\nprovides = ['*']\n"
+    path = config(text + "[attributes]\nRack = 1\n[health]\nrequire = ['Mine > 5']")
+    found = Probed("--config", path)
+    assert (found["NODE_IS_HEALTHY"], found["Rack"], "rack" in found) == (False, 1, False)
+    done = nodeagent("explain", "mine", "--config", path, env={"NODEAGENT_DIR": str(public)})
+    assert "Set by a site probe" in done.stdout

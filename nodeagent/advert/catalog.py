@@ -1,11 +1,11 @@
 """Every attribute that a config can give rise to, and the rules for their names."""
 
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from typing import NamedTuple, Optional
 
 from nodeagent.advert import health, identity
 from nodeagent.htcondor.reserved import is_knob, is_reserved
-from nodeagent.model import DIRECT, Attribute, Values, type_of
+from nodeagent.model import DIRECT, Attribute, Reading, Values, type_of
 from nodeagent.probes import DERIVED, PROBES, configured_targets
 from nodeagent.settings import Config
 
@@ -46,14 +46,15 @@ def declarations(config: Config) -> Iterator[Declaration]:
             yield Declaration(name, fixed, f"{table}.{name}", is_sites=True)
 
 
-def declared(config: Config, target_keys: Iterable[str]) -> dict[str, Attribute]:
-    """What the config declares, and what those of these targets do that were discovered."""
+def declared(config: Config, readings: Mapping[str, Reading]) -> dict[str, Attribute]:
+    """What the config declares, and what these readings have discovered."""
     found = {each.name: each.attribute for each in declarations(config)}
     probes = {probe.name: probe for probe in PROBES}
-    for probe_name, _, target_name in (key.partition(":") for key in target_keys):
+    for key, reading in readings.items():
+        probe_name, _, target_name = key.partition(":")
         if probe := probes.get(probe_name):
             table = probe.table(config)
-            attributes = probe.target(table, target_name).attributes()
+            attributes = probe.target(table, target_name).attributes(reading.values)
             for name, attribute in attributes.items():
                 if probe.may_discover(table, name):
                     found.setdefault(name, attribute)

@@ -3,7 +3,7 @@
 from typing import NamedTuple, Optional
 
 from nodeagent.advert import health, identity
-from nodeagent.advert.catalog import fixed_values
+from nodeagent.advert.catalog import declarations, fixed_values, gives_way
 from nodeagent.advert.overrides import Overrides
 from nodeagent.htcondor import classad
 from nodeagent.htcondor.reserved import is_knob
@@ -43,12 +43,15 @@ def gather(survey: Survey) -> Facts:
             facts.lasting.append(name)
     spelling: dict[str, str] = {}
     sites = sites_names(survey)
+    taken = {each.name.upper() for each in declarations(survey.config) if not gives_way(each)}
     for key, target in survey.targets.items():
         if key not in survey.readings:
             continue
         reading = survey.readings[key]
-        declared = target.attributes(reading.values)
+        listed, declared = target.attributes(), target.attributes(reading.values)
         for spelled, found in reading.values.items():
+            if spelled not in listed and spelled.upper() in taken:
+                continue  # a pattern does not reach what the config sets by name
             if spelled.upper() in sites and not target.is_entry:
                 continue
             # a-b.org and a.b.org give the same attribute. It is false if either is.

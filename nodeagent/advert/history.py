@@ -40,7 +40,7 @@ def advance(
     overridden = {name.upper() for name in overrides}
     ended = {name.upper() for name in state.overrides} - overridden
     history, losses, last_loss = dict(state.history), dict(state.losses), state.last_loss
-    declared = catalog.declared(config, survey.targets)
+    declared = catalog.declared(config, survey.readings)
     for name in changes(state, advert):
         reason = reasons.get(name, "nothing sets it any more")
         reason = f"its override has ended; {reason}" if name.upper() in ended else reason

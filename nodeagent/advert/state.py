@@ -3,7 +3,7 @@
 import json
 import time
 from binascii import crc32
-from typing import Any, NamedTuple, Optional, TypedDict
+from typing import Any, Literal, NamedTuple, Optional, TypedDict
 
 from nodeagent.advert import identity
 from nodeagent.advert.overrides import Overrides
@@ -14,6 +14,7 @@ from nodeagent.system.files import Places
 from nodeagent.system.processes import exists
 
 FORMAT = 2
+Verdict = Literal["passed", "returned", "unchecked"]  # of the gate, on one job
 
 
 class Hold(TypedDict):
@@ -71,7 +72,7 @@ class State(NamedTuple):
     losses: dict[str, float] = {}  # what is lost and not back: when, by the monotonic clock
     last_loss: float = 0.0  # by the wall clock, which is the one that schedulers go by
     has_gate: bool = False
-    gate_answers: dict[str, int] = {}  # how many jobs got each verdict
+    gate_answers: dict[Verdict, int] = {}  # how many jobs got each verdict
     check_metrics: list[Metric] = []  # so that the metrics server need not load the checks
     config_path: Optional[str] = None
     config_digest: int = 0

@@ -61,7 +61,7 @@ def main(arguments: ProbeArguments) -> int:
         taken = {key: survey.readings[key] for key in survey.targets}
         terminal.as_json({"attributes": advert, "readings": terminal.readings(taken)})
     else:
-        output, offer = FORMATS[arguments.format], Offer(advert, declared(config, survey.targets))
+        output, offer = FORMATS[arguments.format], Offer(advert, declared(config, survey.readings))
         lines = output.render(arguments.format, output.table(config), offer)
         print(*(map(printable, lines) if os.isatty(1) else lines), sep="\n")
     return 0

@@ -206,7 +206,7 @@ class Agent:
         now = time.monotonic()
         self.state = history.with_readings(self.state, self.survey)._replace(
             heard=now,
-            gate_answers={verdict: count for verdict, count in self.gate.answers.items()},
+            gate_answers=dict(self.gate.answers),
             config_error=self.config_loader.error,
             overrides_error=self.overrides.error,
             complaints=dict(self.store.complaints),

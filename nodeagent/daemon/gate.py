@@ -12,11 +12,11 @@ from collections import Counter
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
-from typing import Literal, Optional
+from typing import Optional
 
 from nodeagent.advert import catalog
 from nodeagent.advert.health import HEALTHY
-from nodeagent.advert.state import State
+from nodeagent.advert.state import State, Verdict
 from nodeagent.daemon.pacing import Budget, Rereader
 from nodeagent.gate_hook import MAX_REQUEST_BYTES, SECONDS_BEFORE_STARTER
 from nodeagent.htcondor import classad
@@ -28,7 +28,6 @@ MAX_CLIENTS = 256
 SECONDS_TO_ASK = 2
 COST_OF_A_REQUEST = 0.0003
 NAME = re.compile(rb"[A-Za-z]\w{0,254}")
-Verdict = Literal["passed", "returned", "unchecked"]
 
 
 class Client:

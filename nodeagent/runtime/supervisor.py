@@ -17,6 +17,8 @@ from nodeagent.system.programs import ending
 
 MAX_ANSWER_BYTES = 16 << 20
 SECONDS_TO_DIE = 2
+# Such as root and condor, who may read a target in place of the probe user. No job runs as one.
+SYSTEM_USERS = range(1000)
 
 
 class Worker:
@@ -117,7 +119,8 @@ class Supervisor:
                 is_batch = os.sched_getscheduler(pid) == os.SCHED_BATCH
                 if is_batch and (process := processes.describe(host, pid)):
                     was_killed = process.pending_signals >> (signal.SIGKILL - 1) & 1
-                    is_stuck = was_killed and process.state == "D" and process.uid == uid
+                    is_ours = process.uid == uid or process.uid in SYSTEM_USERS
+                    is_stuck = was_killed and process.state == "D" and is_ours
                     if is_stuck and (tag := processes.tag_of(pid)):
                         self._killed[tag] = Killed(os.getpgid(pid), float("-inf"))
 
