@@ -52,3 +52,32 @@ def test_real_apptainer(public, config):
     libraries = [word for word in needed if word.startswith("/")]
     subprocess.run(["cp", "-L", "--parents", "/bin/true", *libraries, public], check=True)
     assert Probed("container", "--config", config(settings))["HAS_SINGULARITY"] is True
+
+
+@pytest.mark.parametrize(
+    ("at_exec", "can_use"),
+    [
+        ("exit 0", True),
+        ("echo 'INFO:    Converting SIF file to temporary sandbox...' >&2", False),
+        ("touch $TMPDIR/left; exit 255", False),
+    ],
+)
+def test_a_sif_image_has_to_run_without_being_unpacked(public, config, at_exec, can_use):
+    script = f"""#!/bin/sh
+        case "$*" in exec*.sif*) echo $TMPDIR > {public}/used; {at_exec};; esac"""
+    lay_out(public, {"apptainer": script, "used": ""})
+    (public / "used").chmod(0o666)
+    settings = f'[container]\nsearch_path = "{public}"\ncheck_sif = true'
+    found = Probed("container", "--config", config(settings))
+    assert (found["HAS_SINGULARITY"], found["SINGULARITY_CAN_USE_SIF"]) == (True, can_use)
+    assert not os.path.exists((public / "used").read_text().strip())
+
+
+def test_real_apptainer_runs_a_sif_image_if_it_finds_squashfuse(public, config):
+    require(os.path.exists("/dev/fuse"), "needs FUSE")
+    prefix = real_apptainer()
+    settings = config(f'[container]\nsearch_path = "{public}"\ncheck_sif = true')
+    wrapper = f'#!/bin/sh\nPATH=$PATH:{prefix}/bin exec {prefix}/bin/apptainer "$@"'
+    lay_out(public, {"apptainer": wrapper})
+    may_mount = os.stat("/dev/fuse").st_mode & 0o006 == 0o006
+    assert Probed("container", "--config", settings)["SINGULARITY_CAN_USE_SIF"] is may_mount

@@ -1,4 +1,5 @@
 import json
+import subprocess
 
 import pytest
 
@@ -6,7 +7,7 @@ from nodeagent.config.load import load
 from nodeagent.probes import cpu, os_release
 from nodeagent.system.host import Host
 from tests.fakes.nodes import V1, V2, V3, V4, cpus, lay_out
-from tests.support import Probed, corpus
+from tests.support import Probed, corpus, tool
 
 
 def target_of(probe, config):
@@ -87,6 +88,12 @@ def test_os_names(captured, text, expected):
 def test_a_link_does_not_lead_out_of_the_root(captured, link):
     tree = {"etc/os-release": f"-> {link}", "usr/lib/os-release": "ID=inside"}
     assert captured("os", tree)["OSG_OS_NAME"] == "INSIDE"
+
+
+def test_virtualization_is_what_systemd_says(config, captured):
+    said = subprocess.run([tool("systemd-detect-virt")], capture_output=True, text=True).stdout
+    assert Probed("os", "--config", config(""))["VIRTUALIZATION_TECHNOLOGY"] == said.strip()
+    assert "VIRTUALIZATION_TECHNOLOGY" not in captured("os", {})
 
 
 def test_corpus_of_processors(tmp_path, config):

@@ -17,6 +17,7 @@ from nodeagent.config.load import load
 from nodeagent.config.sources import DEFAULT_FILE
 from nodeagent.model import BadInput, RecordedFile
 from nodeagent.probes import PROBES, cvmfs, probes_of, software
+from nodeagent.probes.software.captures import FINDINGS
 from nodeagent.settings import Config
 from nodeagent.system.host import ANSWERS
 from nodeagent.system.recording import RecordingHost, plain_file
@@ -62,7 +63,7 @@ def main(arguments: CaptureArguments) -> int:
     hide_version_arguments(config, answers)
     texts = {
         ANSWERS: json.dumps(answers, indent=1, sort_keys=True),
-        "/expected.json": json.dumps(as_found(survey).values, indent=1),
+        FINDINGS: json.dumps(as_found(survey).values, indent=1),
         DEFAULT_FILE: probe_settings(config),
         "/proc/sys/kernel/osrelease": os.uname().release,
         "/proc/sys/kernel/arch": os.uname().machine,

@@ -2,15 +2,16 @@
 
 import os
 import re
-from contextlib import ExitStack
-from functools import partial
-from typing import Annotated, Optional, TypedDict
+import time
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from typing import Annotated, Optional
 
 from nodeagent.model import ABSENT, FAILED, OK, Attribute, Found, Reading
-from nodeagent.probes import software
 from nodeagent.probes.base import Probe, ProbeSettings, Target
-from nodeagent.probes.software import versions
-from nodeagent.settings import Setting, absolute_path, list_of, or_empty
+from nodeagent.probes.software import places, versions
+from nodeagent.probes.software.cache import Cache, Kept
+from nodeagent.settings import Setting, absolute_path, boolean, list_of, or_empty
 from nodeagent.system import programs
 from nodeagent.system.host import Host
 
@@ -22,6 +23,11 @@ ATTRIBUTES = (
     ),
     Attribute("SINGULARITY_PATH", "string", "The runtime's absolute path."),
     Attribute("SINGULARITY_VERSION", "string", "The runtime's version."),
+    Attribute(
+        "SINGULARITY_CAN_USE_SIF",
+        "boolean",
+        "It runs a SIF image without unpacking it first. Needs `check_sif`.",
+    ),
 )
 # A 0 in one of these forbids user namespaces. Beside each is a value that allows them.
 NAMESPACE_GATES = {
@@ -32,9 +38,9 @@ APPARMOR_GATE = "/proc/sys/kernel/apparmor_restrict_unprivileged_userns"
 RUNTIMES = ("apptainer", "singularity")
 # These errors mean that the site restricts images, and so refuses ours. The runtime may be fine.
 IMAGE_POLICY = "configuration disallows|not in an allowed|not owned by"
+ENVIRONMENT = {"PATH": programs.SYSTEM_PATH, "HOME": "/"}
 
-
-HAS_RUNTIME, PATH, VERSION = (attribute.name for attribute in ATTRIBUTES)
+HAS_RUNTIME, PATH, VERSION, CAN_USE_SIF = (attribute.name for attribute in ATTRIBUTES)
 
 
 class Settings(ProbeSettings):
@@ -45,32 +51,39 @@ class Settings(ProbeSettings):
         Setting(
             "",
             or_empty(absolute_path),
-            "An image to start at each reading. Unset: an empty one, when the runtime changes.",
+            "An image to start at each reading. Unset: an empty one, less often.",
         ),
     ]
     search_path: Annotated[
         list[str],
-        Setting(software.JOB_FOLDERS, list_of(absolute_path), "Folders to search for the runtime."),
+        Setting(places.JOB_FOLDERS, list_of(absolute_path), "Folders to search for the runtime."),
+    ]
+    check_sif: Annotated[
+        bool,
+        Setting(
+            False, boolean, "Whether to publish `SINGULARITY_CAN_USE_SIF`, which takes a second."
+        ),
     ]
 
 
-class Proof(TypedDict):
-    """A container has started. None is started again until the key changes."""
-
-    key: object  # the sysctls and the runtime's files; only ever compared
-    version: versions.Version
-
-
-class Container(Probe[Settings, Proof]):
+class Container(Probe[Settings, dict[str, Kept]]):
     """Whether an ordinary user can start a container."""
 
     name = "container"
     settings = Settings
     attributes = ATTRIBUTES
     is_light = True  # as long as no container has to be started
+    memo_is_a_cache = True
 
-    def read(self, host: Host, target: Target[Settings], memo: Optional[Proof]) -> Reading:
-        return read_runtime(host, target, memo)
+    def attributes_of(self, target: Target[Settings]) -> dict[str, Attribute]:
+        wanted = ATTRIBUTES if target.settings["check_sif"] else ATTRIBUTES[:3]
+        return {attribute.name: attribute for attribute in wanted}
+
+    def read(
+        self, host: Host, target: Target[Settings], memo: Optional[dict[str, Kept]]
+    ) -> Reading:
+        cache = Cache(host, memo, target.settings["interval"], target.is_prompted)
+        return read_runtime(host, target, cache)._replace(memo=cache.kept)
 
     def paths(self, target: Target[Settings]) -> list[str]:
         return [target.settings["image"]] if target.settings["image"] else []
@@ -80,16 +93,15 @@ class Container(Probe[Settings, Proof]):
 
 
 def find_runtime(host: Host, settings: Settings) -> Optional[str]:
-    found = (software.find_command(host, name, settings["search_path"]) for name in RUNTIMES)
+    found = (places.find_command(host, name, settings["search_path"]) for name in RUNTIMES)
     return next(filter(None, found), None)
 
 
-def read_runtime(host: Host, target: Target[Settings], memo: Optional[Proof]) -> Reading:
+def read_runtime(host: Host, target: Target[Settings], cache: Cache) -> Reading:
     denied = target.false_flags()
     path = find_runtime(host, target.settings)
     if not path:
         return Reading(ABSENT, "neither apptainer nor singularity is installed", denied)
-    software.must_answer(host, path)
 
     prefix = host.resolve(path).rsplit("/", 2)[0]
     starters = host.glob(f"{prefix}/lib*/*/bin/starter-suid")
@@ -109,45 +121,84 @@ def read_runtime(host: Host, target: Target[Settings], memo: Optional[Proof]) ->
             return Reading(FAILED, reason, denied, remedy=remedy)
 
     image = target.settings["image"]
-    key = [gates, versions.fingerprint(host, path, *starters, *configs, "/etc/apparmor.d")]
-    is_proven = not image and memo and memo["key"] == key
-    # It ends before the child's own deadline, so that its scratch folder is removed.
-    start = partial(start_container, host, path, image, target.settings["timeout"] * 0.8)
-    fault = None if is_proven else host.ask("container start", start)
-    if fault:
+    # Before the child's own deadline, so that the scratch folder is removed.
+    deadline = time.monotonic() + target.settings["timeout"] * 0.8
+    files = [path, *starters, *configs, "/etc/apparmor.d"]
+
+    def ask(question: str, find_fault: Callable[[], str]) -> Optional[str]:
+        return cache.ask(question, find_fault, lambda fault: files, bool, given=repr(gates))
+
+    def start() -> str:
+        return start_container(host, path, image, deadline)
+
+    if fault := host.ask("container start", start) if image else ask("container start", start):
         return Reading(FAILED, f"{path} starts no container for a user: {fault}", denied)
-    version = versions.version_of(host, [path, "--version"], memo["version"] if memo else None)
+    version = versions.version_of(cache, [path, "--version"])["version"]
+    values: Found = {HAS_RUNTIME: True, PATH: path, VERSION: version}
+    why = {}
+    if target.settings["check_sif"]:
+        fault = ask("SIF start", lambda: start_sif(host, path, deadline))
+        values[CAN_USE_SIF] = None if fault is None else not fault
+        why = {CAN_USE_SIF: fault} if fault else {}
     paths = [path, image] if image else [path]
-    values: Found = {HAS_RUNTIME: True, PATH: path, VERSION: version["version"]}
-    return Reading(
-        OK, f"a user can use {path}", values, memo=Proof(key=key, version=version), paths=paths
-    )
+    return Reading(OK, f"a user can use {path}", values, why, paths=paths)
 
 
-def start_container(host: Host, runtime: str, image: str, timeout: float) -> str:
-    """What went wrong, or "". With no image, an empty one borrows the node's own /usr."""
-    env = {"PATH": programs.SYSTEM_PATH, "HOME": "/"}
+def borrowed_folders() -> list[str]:
+    """What an empty image needs of the node to run /bin/true."""
+    return [folder for folder in ("/usr", "/bin", "/lib", "/lib64") if os.path.exists(folder)]
+
+
+@contextmanager
+def empty_image() -> Iterator[str]:
     scratch = f"/tmp/nodeagent-{os.urandom(8).hex()}"
-    folders = [scratch, *(f"{scratch}/{name}" for name in ("usr", "etc", "tmp", "dev", "proc"))]
-    links = (
-        [] if image else [name for name in ("bin", "lib", "lib64") if os.path.exists(f"/{name}")]
-    )
-    options = ["--contain", "--no-home", "--pwd", "/"]
-    if image:
-        options += ["--bind", f"{scratch}:/srv", image]
-    else:
-        options += ["--bind", ",".join(f"/{name}" for name in ["usr", *links]), scratch]
-    folders += [f"{scratch}/{name}" for name in links]
     with ExitStack() as cleanup:
-        for folder in folders:
-            os.mkdir(folder, 0o755)
-            cleanup.callback(os.rmdir, folder)
-        result = programs.run(
-            [runtime, "--silent", "exec", *options, "/bin/true"], env, timeout=timeout
-        )
+        for folder in ("", "/etc", "/tmp", "/dev", "/proc", *borrowed_folders()):
+            os.mkdir(scratch + folder, 0o755)
+            cleanup.callback(os.rmdir, scratch + folder)
+        yield scratch
+
+
+def run_until(deadline: float, argv: list[str], env: dict[str, str]) -> programs.Result:
+    return programs.run(argv, env, timeout=round(max(deadline - time.monotonic(), 0), 1))
+
+
+def exec_arguments(image: str, binds: list[str]) -> list[str]:
+    options = ["--contain", "--no-home", "--pwd", "/", "--bind", ",".join(binds)]
+    return ["exec", *options, image, "/bin/true"]
+
+
+def start_container(host: Host, runtime: str, image: str, deadline: float) -> str:
+    """What went wrong, or "". With no image, an empty one borrows the node's own /usr."""
+    with empty_image() as scratch:
+        binds = [f"{scratch}:/srv"] if image else borrowed_folders()
+        argv = [runtime, "--silent", *exec_arguments(image or scratch, binds)]
+        result = run_until(deadline, argv, ENVIRONMENT)
     if result.code == 0 or (not image and re.search(IMAGE_POLICY, result.err)):
         return ""
     return host.quote(result.complaint().replace(scratch, "IMAGE"))
+
+
+def start_sif(host: Host, runtime: str, deadline: float) -> str:
+    """What went wrong, or "". The image is built here, since a node may have no way to get one."""
+    if host.uname("osrelease").startswith("3."):
+        return "OSG allows no SIF image on a 3.x kernel"
+    with empty_image() as scratch:
+        work, sif = f"{scratch}.build", f"{scratch}.build/empty.sif"
+        env = {**ENVIRONMENT, "TMPDIR": work}  # a runtime that fails leaves its files behind
+        # Only the build gets the tools beside the runtime: a job would not find them.
+        tools = {"PATH": f"{os.path.dirname(runtime)}:{programs.SYSTEM_PATH}"}
+        os.mkdir(work, 0o700)
+        try:
+            result = run_until(deadline, [runtime, "--silent", "build", sif, scratch], env | tools)
+            if result.code == 0:
+                argv = [runtime, *exec_arguments(sif, borrowed_folders())]
+                result = run_until(deadline, argv, env)
+        finally:
+            programs.run(["/bin/rm", "-rf", "--one-file-system", work], {})
+    if "temporary sandbox" in result.err:
+        return "each job would first unpack its SIF image"
+    return host.quote(result.complaint().replace(scratch, "IMAGE")) if result.code else ""
 
 
 PROBE = Container()

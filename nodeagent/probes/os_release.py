@@ -1,9 +1,11 @@
-"""The operating system, spelled as OSG spells it."""
+"""The operating system and what it runs on, spelled as OSG spells them."""
 
 import re
+from typing import Optional
 
-from nodeagent.model import ABSENT, DIRECT, OK, Attribute, Found, Reading
+from nodeagent.model import ABSENT, DIRECT, OK, Attribute, Found, Overloaded, Reading
 from nodeagent.probes.base import Probe, ProbeSettings, Target
+from nodeagent.system import programs
 from nodeagent.system.host import Host
 
 FAMILIES = {
@@ -25,10 +27,18 @@ KERNEL_NUMBER = Attribute(
     DIRECT,
     lasting=True,
 )
+VIRTUALIZATION = Attribute(
+    "VIRTUALIZATION_TECHNOLOGY",
+    "string",
+    'What `systemd-detect-virt` says, such as "kvm", or "none" on bare metal.',
+    DIRECT,
+    lasting=True,
+)
+DETECT_VIRT = "/usr/bin/systemd-detect-virt"
 
 
-class OperatingSystem(Probe[ProbeSettings, None]):
-    """os-release and the running kernel."""
+class OperatingSystem(Probe[ProbeSettings, str]):
+    """os-release and the running kernel. The memo is the virtualization, which cannot change."""
 
     name = "os"
     settings = ProbeSettings
@@ -39,11 +49,26 @@ class OperatingSystem(Probe[ProbeSettings, None]):
             for field, meaning in FIELDS.items()
         ),
         KERNEL_NUMBER,
+        VIRTUALIZATION,
     )
     is_light = True
 
-    def read(self, host: Host, target: Target[ProbeSettings], memo: None) -> Reading:
-        return read_release(host)
+    def read(self, host: Host, target: Target[ProbeSettings], memo: Optional[str]) -> Reading:
+        reading, name = read_release(host), VIRTUALIZATION.name
+        memo = memo or host.ask(DETECT_VIRT, detect_virtualization)
+        why = f"from {DETECT_VIRT}" if memo else f"no answer from {DETECT_VIRT}"
+        return reading._replace(
+            values={**reading.values, name: memo}, why={**reading.why, name: why}, memo=memo
+        )
+
+
+def detect_virtualization() -> Optional[str]:
+    """A failure must not cost the node the name of its system."""
+    try:
+        word = programs.run([DETECT_VIRT], {}, timeout=5).out.strip()  # "none" comes with status 1
+    except (OSError, Overloaded):
+        return None
+    return word if re.fullmatch(r"[\w-]{1,40}", word) else None
 
 
 def read_release(host: Host) -> Reading:

@@ -18,7 +18,6 @@ LINES = {
     r".*/os-release": r"(?i)\s*(ID|ID_LIKE|VERSION_ID|PLATFORM_ID|PRETTY_NAME)\s*=",
     r".*/(apptainer|singularity)\.conf": r"(?i)\s*allow setuid",
     r"/sys/class/kfd/.*": r"(?!unique_id|hive_id)",
-    r".*/(initrc|\.?modulespath)": r"\s*(/|module +use)",
 }
 
 

@@ -1,44 +1,28 @@
 """Programs, paths and modules. Jobs get no PATH, so what is found is named by absolute path."""
 
 from collections.abc import Iterator
-from typing import Annotated, Any, Optional, Union
+from typing import Optional
 
-from nodeagent.model import ABSENT, FAILED, OK, Attribute, Found, Reading
-from nodeagent.probes.base import HUNG_MOUNT, Probe, ProbeSettings, Target, filled
-from nodeagent.probes.software import modules, mpi
-from nodeagent.probes.software.versions import Version, version_of
-from nodeagent.settings import (
-    Setting,
-    absolute_path,
-    arguments,
-    list_of,
-    matching,
-    regular_expression,
-)
+from nodeagent.model import ABSENT, FAILED, OK, Attribute, Reading
+from nodeagent.probes.base import HUNG_MOUNT, Probe, Target, filled
+from nodeagent.probes.software import captures, modules, mpi, numpy
+from nodeagent.probes.software.entry import Entry, Memo
+from nodeagent.probes.software.places import JOB_FOLDERS as JOB_FOLDERS
+from nodeagent.probes.software.settings import Settings as Settings
+from nodeagent.settings import Config
 from nodeagent.system.host import Host
 
 DEFAULT_COMMANDS = {
     "gcc": "gcc",
     "gpp": "g++",
+    "python": "python",
     "python3": "python3",
     "r": "R",
     "xrdcp": "xrdcp",
     "mpirun": "mpirun",
+    "timeout": "timeout",
+    "unsquashfs": "unsquashfs",
 }
-JOB_FOLDERS = ["/usr/local/bin", "/usr/bin", "/bin"]
-MPI_FOLDERS = [
-    "/usr/lib64/openmpi*/bin",
-    "/usr/lib64/mpich*/bin",
-    "/usr/lib64/mvapich*/bin",
-    "/usr/lib64/mpi/gcc/*/bin",
-    "/usr/mpi/*/*/bin",
-    "/opt/openmpi*/bin",
-    "/opt/amazon/openmpi*/bin",
-    "/opt/intel/oneapi/mpi/latest/bin",
-    "/opt/ohpc/pub/mpi/*/bin",
-    "/opt/ohpc/pub/mpi/*/*/bin",
-]
-
 ATTRIBUTES = (
     Attribute("HAS_<NAME>", "boolean", "An ordinary user can reach this software now."),
     Attribute("<NAME>_PATH", "string", "Its absolute path, for `$$(<NAME>_PATH)` in a job."),
@@ -46,92 +30,39 @@ ATTRIBUTES = (
     Attribute("<NAME>_MODULE", "string", "The name to give `module load`."),
 )
 MODULES = Attribute("HAS_MODULES", "boolean", "Lmod or Environment Modules is installed.")
-MODULE_SYSTEM = "module system"
+MODULE_SYSTEM, NUMPY = "module system", "numpy and scipy"
+# The targets that give one flag and nothing else, unless the site writes an entry for them.
+FLAGS = {
+    MODULE_SYSTEM: MODULES,
+    NUMPY: numpy.HAS_NUMPY,
+    "timeout": Attribute("HAS_TIMEOUT", "boolean", "`timeout` runs."),
+    "unsquashfs": Attribute(
+        "HAS_unsquashfs", "boolean", "`unsquashfs` runs, from `search_path` or `/usr/sbin`."
+    ),
+}
 
 
-def version_setting(value: Any) -> Union[str, list[str]]:
-    if isinstance(value, str):
-        return value.strip() if value.strip()[:1].isdigit() else arguments(value.split())
-    if isinstance(value, bool):
-        return ["--version"] if value else []
-    if isinstance(value, list):
-        return arguments(value)
-    raise ValueError('arguments such as ["-V"], a fixed version such as "1.2", or false')
-
-
-command_setting = matching(
-    r"/[^\0\n]+|[^/\s\0]+", "a program's name or absolute path, with no arguments"
-)
-module_setting = matching(
-    r"[\w+][\w.+@-]*(/[\w+][\w.+@-]*)*", 'a module such as "gcc" or "gcc/13.2"'
-)
-
-
-class Settings(ProbeSettings):
-    """The [software] table, and a [software.NAME] under it."""
-
-    search_path: Annotated[
-        list[str],
-        Setting(
-            JOB_FOLDERS,
-            list_of(absolute_path),
-            "Folders to search for a command; for mpirun the usual MPI folders follow.",
-        ),
-    ]
-    module_path: Annotated[
-        Optional[list[str]],
-        Setting(
-            None,
-            list_of(absolute_path),
-            "Folders of modulefiles. Unset: those of Lmod's and Environment Modules' own config.",
-        ),
-    ]
-    command: Annotated[
-        Optional[str],
-        Setting(None, command_setting, "A program's name, or its absolute path.", per_entry=True),
-    ]
-    path: Annotated[
-        Optional[list[str]],
-        Setting(
-            None,
-            list_of(absolute_path),
-            "A file or folder, or a list to try in order. Of a glob's matches the highest wins.",
-            per_entry=True,
-        ),
-    ]
-    module: Annotated[
-        Optional[str],
-        Setting(None, module_setting, "A modulefile, with or without its version.", per_entry=True),
-    ]
-    version: Annotated[
-        Union[str, list[str], None],
-        Setting(
-            None,
-            version_setting,
-            'Arguments that print the version (a command\'s default is `["--version"]`), '
-            'a fixed version such as `"1.2"`, or false to run nothing.',
-            per_entry=True,
-        ),
-    ]
-    version_pattern: Annotated[
-        Optional[str],
-        Setting(
-            None,
-            regular_expression,
-            "A regular expression for the version in that output: its first group, or all of it.",
-            per_entry=True,
-        ),
-    ]
-
-
-class Software(Probe[Settings, Version]):
+class Software(Probe[Settings, Memo]):
     """The usual commands, each entry of the config, and the module system are a target each."""
 
     name = "software"
     settings = Settings
-    attributes = (*ATTRIBUTES, MODULES)
+    attributes = (*ATTRIBUTES, *FLAGS.values())
     derived = (mpi.MPI_READY,)
     is_light = True
+    memo_is_a_cache = True
+
+    def table(self, config: Config) -> Settings:
+        table = super().table(config)
+        if "restore_after" in table and table["restore_after"] is None:
+            table["restore_after"] = config["agent"]["restore_after"]
+        return table
+
+    def target(self, table: Settings, name: str) -> Target[Settings]:
+        target = super().target(table, name)
+        if name == "unsquashfs" and not target.is_entry:  # where Apptainer looks too
+            target.settings["search_path"] = [*table["search_path"], "/usr/sbin"]
+        return target
 
     def config_errors(self, settings: Settings) -> Iterator[tuple[str, str]]:
         for name in settings["entries"]:
@@ -145,11 +76,15 @@ class Software(Probe[Settings, Version]):
     def target_names(self, settings: Settings) -> list[str]:
         named = set(map(str.lower, settings["entries"]))
         defaults = [name for name in DEFAULT_COMMANDS if name not in named]
-        return [*defaults, *settings["entries"], MODULE_SYSTEM]
+        slow = [NUMPY] if settings["check_numpy"] else []
+        return [*defaults, *settings["entries"], MODULE_SYSTEM, *slow]
+
+    def shares_a_child(self, target: Target[Settings]) -> bool:
+        return target.name != NUMPY
 
     def attributes_of(self, target: Target[Settings]) -> dict[str, Attribute]:
-        if target.name == MODULE_SYSTEM:
-            return {MODULES.name: MODULES}
+        if target.name in FLAGS and not target.is_entry:
+            return {FLAGS[target.name].name: FLAGS[target.name]}
         templates = ATTRIBUTES if target.settings["module"] else ATTRIBUTES[:3]
         return filled(templates, "<NAME>", target.name.upper())
 
@@ -160,11 +95,16 @@ class Software(Probe[Settings, Version]):
     def remedy(self, target: Target[Settings], has_hung: bool) -> str:
         return HUNG_MOUNT if has_hung else super().remedy(target, has_hung)
 
-    def read(self, host: Host, target: Target[Settings], memo: Optional[Version]) -> Reading:
+    def read(self, host: Host, target: Target[Settings], memo: Optional[Memo]) -> Reading:
         if target.name == MODULE_SYSTEM:
             return read_module_system(host)
+        if target.name == NUMPY:
+            return numpy.read(host, target, memo)
+        found = captures.findings(host)
+        if found and not target.is_entry and found.keys().isdisjoint(target.attributes()):
+            return Reading(ABSENT, "it was not looked for when the node was captured")
         try:
-            reading = read_entry(host, target, memo)
+            reading = Entry(host, target, command_of(target), memo).read()
         except OSError as error:
             reason = f"{error.filename or target.name}: {error.strerror}"
             reading = Reading(FAILED, reason, target.false_flags())
@@ -177,73 +117,11 @@ def command_of(target: Target[Settings]) -> Optional[str]:
     return target.settings["command"] or default
 
 
-def find_command(host: Host, command: str, folders: list[str]) -> Optional[str]:
-    if command in ("mpirun", "mpiexec"):
-        folders = folders + MPI_FOLDERS
-    for pattern in [command] if command.startswith("/") else [f"{f}/{command}" for f in folders]:
-        for path in filter(host.is_program, host.glob(pattern)):
-            return path
-    return None
-
-
 def read_module_system(host: Host) -> Reading:
     if script := modules.init_script(host):
         return Reading(OK, f"found {script}", {MODULES.name: True})
     reason = "neither Lmod nor Environment Modules is installed"
     return Reading(ABSENT, reason, {MODULES.name: False})
-
-
-def read_entry(host: Host, target: Target[Settings], memo: Optional[Version]) -> Reading:
-    settings, name = target.settings, target.name.upper()
-    command = command_of(target)
-    path = module = modulefile = None
-    sought = []
-    if command:
-        path = find_command(host, command, settings["search_path"])
-        where = "" if command.startswith("/") else f" in {':'.join(settings['search_path'])}"
-        sought.append(f"no program {command}{where}")
-    elif settings["path"] is not None:
-        path = next((found for each in settings["path"] for found in host.glob(each)), None)
-        sought.append(f"nothing that a job can reach at {', '.join(settings['path'])}")
-    if settings["module"]:
-        folders = modules.folders(host, settings["module_path"])
-        module, modulefile = modules.find(host, folders, settings["module"]) or (None, None)
-        sought.append(f"no modulefile {settings['module']}")
-    if not (path or module):
-        return Reading(ABSENT, "; ".join(sought), target.false_flags())
-
-    values: Found = {f"HAS_{name}": True}
-    version = settings["version"]
-    if version is None and command:
-        version = ["--version"]
-    if module:
-        values[f"{name}_MODULE"] = module
-        if "/" in module and module.rpartition("/")[2][0].isdigit():
-            values[f"{name}_VERSION"] = module.rpartition("/")[2]
-    if path:
-        must_answer(host, path)
-        values[f"{name}_PATH"] = path
-    if isinstance(version, str):
-        values[f"{name}_VERSION"] = version
-    elif path and version:
-        memo = version_of(host, [path, *version], memo, settings["version_pattern"] or "")
-        if memo["fault"]:
-            return Reading(FAILED, memo["fault"], target.false_flags())
-        values[f"{name}_VERSION"] = memo["version"]
-    paths = [each for each in (path, modulefile) if each]
-    unknown = "it names no version" if host.live else "no program is run on a captured node"
-    why = {key: unknown for key, value in values.items() if value is None}
-    return Reading(OK, f"found {path or f'module {module}'}", values, why, memo=memo, paths=paths)
-
-
-def must_answer(host: Host, path: str) -> None:
-    """Raises OSError, or hangs, if the file system that the path lies on does not work."""
-    try:
-        host.touch(path)
-    except PermissionError:
-        # A program need not be readable to run, nor a folder to be entered.
-        if not (host.is_program(path) or host.stat(f"{path}/.")):
-            raise
 
 
 PROBE = Software()

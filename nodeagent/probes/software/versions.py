@@ -3,6 +3,7 @@
 import re
 from typing import Optional, TypedDict
 
+from nodeagent.probes.software.cache import Cache
 from nodeagent.system import programs
 from nodeagent.system.host import Host
 
@@ -21,33 +22,24 @@ class Run(TypedDict):
     fault: str
 
 
-class Version(Run):
-    """A run, with the program and files that it was made with."""
-
-    key: object  # the command line and the files' fingerprint; only ever compared
-
-
-def fingerprint(host: Host, *paths: str) -> object:
-    """Changes when one of these files does, or when a shared library comes or goes."""
-    found = map(host.stat, (*paths, "/etc/ld.so.cache"))
-    return [each and [each.st_ino, each.st_size, each.st_ctime_ns] for each in found]
-
-
-def version_of(host: Host, argv: list[str], last: Optional[Version], pattern: str = "") -> Version:
-    """A program that has not changed is not run again."""
-    key = [argv, pattern, fingerprint(host, argv[0])]
-    if last and last["key"] == key:
-        return last
-    run = host.ask(" ".join(argv), lambda: run_for_version(host, argv, pattern)) or Run(
-        version=None, fault=""
+def version_of(cache: Cache, argv: list[str], pattern: str = "") -> Run:
+    run = cache.ask(
+        " ".join(argv),
+        lambda: run_for_version(cache.host, argv, pattern, {}),
+        files_of=lambda run: argv[:1],
+        is_fault=lambda run: run["fault"],
     )
-    return Version(key=key, version=run["version"], fault=run["fault"])
+    return run or Run(version=None, fault="")
 
 
-def run_for_version(host: Host, argv: list[str], pattern: str) -> Run:
-    result = programs.run(argv, env={})
-    if result.code > 0:  # Open MPI 5 does not start without a HOME, which a job can set
-        result = programs.run(argv, env={"HOME": "/"})
+def run_for_version(host: Host, argv: list[str], pattern: str, env: dict[str, str]) -> Run:
+    try:
+        result = programs.run(argv, env)
+        # Open MPI 5 does not start without a HOME, which a job can set.
+        if result.code > 0 and "HOME" not in env:
+            result = programs.run(argv, {**env, "HOME": "/"})
+    except OSError as error:
+        return {"version": None, "fault": f"{argv[0]} does not run: {error.strerror}"}
     # 126 and 127 mean that it could not start. Other codes may only mean an unknown option.
     is_refused = result.code > 0 and re.search(LOADER_REFUSAL, result.err)
     if not result.cut_short and (result.code < 0 or result.code in (126, 127) or is_refused):
