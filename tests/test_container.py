@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from tests.fakes.nodes import lay_out
-from tests.support import Probed, require
+from tests.support import NODEAGENT, Probed, require
 
 INSTALLED = {"usr/bin/apptainer": "#!"}
 NO_NAMESPACES = {**INSTALLED, "proc/sys/user/max_user_namespaces": "0\n"}
@@ -73,11 +73,15 @@ def test_a_sif_image_has_to_run_without_being_unpacked(public, config, at_exec, 
     assert not os.path.exists((public / "used").read_text().strip())
 
 
-def test_real_apptainer_runs_a_sif_image_if_it_finds_squashfuse(public, config):
-    require(os.path.exists("/dev/fuse"), "needs FUSE")
+@pytest.mark.parametrize(("mode", "can_use"), [("666", True), ("600", False)])
+def test_real_apptainer_needs_fuse_for_a_sif_image(public, config, monkeypatch, mode, can_use):
     prefix = real_apptainer()
-    settings = config(f'[container]\nsearch_path = "{public}"\ncheck_sif = true')
+    require(os.geteuid() == 0 and os.path.exists("/dev/fuse"), "needs root and FUSE")
     wrapper = f'#!/bin/sh\nPATH=$PATH:{prefix}/bin exec {prefix}/bin/apptainer "$@"'
-    lay_out(public, {"apptainer": wrapper})
-    may_mount = os.stat("/dev/fuse").st_mode & 0o006 == 0o006
-    assert Probed("container", "--config", settings)["SINGULARITY_CAN_USE_SIF"] is may_mount
+    lay_out(public, {"apptainer": wrapper, "dev/": ""})
+    own_device = f"""cd {public}; mount -t tmpfs tmpfs dev; mknod -m {mode} dev/fuse c 10 229
+        mount --bind dev/fuse /dev/fuse; exec "$@" """
+    in_a_namespace = ["unshare", "--mount", "sh", "-ec", own_device, "-", *NODEAGENT]
+    monkeypatch.setattr("tests.support.NODEAGENT", in_a_namespace)
+    settings = config(f'[container]\nsearch_path = "{public}"\ncheck_sif = true')
+    assert Probed("container", "--config", settings)["SINGULARITY_CAN_USE_SIF"] is can_use

@@ -198,6 +198,7 @@ def start_sif(host: Host, runtime: str, deadline: float) -> str:
             programs.run(["/bin/rm", "-rf", "--one-file-system", work], {})
     if "temporary sandbox" in result.err:
         return "each job would first unpack its SIF image"
+    result = result._replace(err=re.sub(r"(?m)^INFO:.*", "", result.err))
     return host.quote(result.complaint().replace(scratch, "IMAGE")) if result.code else ""
 
 
