@@ -29,6 +29,7 @@ NAMES = """
     app best app/stable app/1.10 pinned hidden hidden/2.0 hidden/.3.0 banned banned/2.0
     split split/2.0 beta needy served broken nowhere
 """
+PROFILE = "echo Welcome; for t in /opt/one /opt/two; do [ -d $t ] && module use -a $t; done"
 TOOL = '[software.tool]\nmodule = "tool"\ncommand = "ls"\n'
 
 
@@ -43,7 +44,7 @@ def site(pool):
         )
     )
     pool.write("/opt/tool/bin/ls", '#!/bin/sh\n[ "$TOOL_KEY" ] || exit 127\necho 1.0.7', "755")
-    pool.write("/etc/profile.d/test.sh", "echo Welcome; module use --append /opt/one /opt/two")
+    pool.write("/etc/profile.d/test.sh", PROFILE)
     return pool
 
 
@@ -78,7 +79,7 @@ def test_a_job_loads_what_is_advertised_and_the_agent_follows_the_tree(site):
     site.write("/opt/loads", "", "666")
     site.write("/opt/three/extra/1.0", TCL + count)
     site.start_agent(
-        f'{QUICK}[software]\nmodule_path = "/opt/three"\n{TOOL}'
+        f'{QUICK}[software]\nmodule_path = "/opt/three"\n{TOOL}interval = 5\n'
         '[software.extra]\nmodule = "extra"\ninterval = 0.2\n'
         '[software.needy]\nmodule = "needy"\ninterval = 0.5\n'
     )
@@ -93,5 +94,9 @@ def test_a_job_loads_what_is_advertised_and_the_agent_follows_the_tree(site):
     site.expect("EXTRA_MODULE", "extra/2.0")
     site.write("/opt/two/nowhere/1.0", TCL)
     site.expect("NEEDY_MODULE", "needy/1.0")
+    site.sh("mv /opt/one /opt/away")
+    site.expect("HAS_TOOL || HAS_NEEDY", "false")
+    site.sh("mv /opt/away /opt/one")
+    site.expect("HAS_TOOL && HAS_NEEDY")
     site.sh("rm -r /opt/tool")  # /usr/bin/ls is not the module's
     site.expect("HAS_TOOL", "false")

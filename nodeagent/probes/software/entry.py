@@ -1,6 +1,6 @@
 """One reading of one piece of software: a command, a path or a module."""
 
-from typing import Optional, TypedDict
+from typing import Optional, TypedDict, cast
 
 from nodeagent.model import ABSENT, FAILED, OK, TIMEOUT, Found, Reading, Status
 from nodeagent.probes.base import Target
@@ -50,8 +50,11 @@ class Entry:
         self.versions: dict[str, Optional[str]] = {}  # by path
 
     def read(self) -> Reading:
-        module = self.settings["module"]
-        verdict = self.read_module(module) if module else Verdict(OK)
+        module, verdict = self.settings["module"], Verdict(OK)
+        if module:
+            if not (loaded := self.ask_module(module)):
+                return self.as_captured()
+            verdict = self.read_module(loaded)
         if verdict.status == OK and (self.settings["path"] is not None or not module):
             verdict = self.read_paths()
         memo = Memo(kept=self.cache.kept, choice=self.search.choice)
@@ -114,18 +117,24 @@ class Entry:
             self.values[key] = version or self.values.get(key)
         self.watched += places.with_content(self.host, path)
 
-    def read_module(self, name: str) -> Verdict:
+    def ask_module(self, name: str) -> Optional[Loaded]:
         in_it = [self.command, *self.arguments] if self.command else []
-        loaded = self.cache.ask(
-            " ".join([f"module load {name} for {self.target.name}", *in_it]),
-            lambda: self.load(name),
-            files_of=lambda loaded: [
-                *modules.files_behind(name, loaded["setup"] + self.trees(), loaded["files"]),
-                *filter(None, [loaded["program"]]),
-            ],
-            is_fault=lambda loaded: loaded["status"] == FAILED,
-        )
-        loaded = loaded or self.as_captured()
+        question = " ".join([f"module load {name} for {self.target.name}", *in_it])
+
+        def find_out() -> Loaded:
+            loaded, last = self.load(name), self.cache.last.get(question)
+            if last and loaded["status"] != OK:
+                # Profiles leave out a tree whose mount is gone, and its return has to be seen.
+                loaded["setup"] = sorted({*loaded["setup"], *cast(Loaded, last["answer"])["setup"]})
+            return loaded
+
+        def files_of(loaded: Loaded) -> list[str]:
+            files = modules.files_behind(name, loaded["setup"] + self.trees(), loaded["files"])
+            return [*files, loaded["program"]] if loaded["program"] else [*files]
+
+        return self.cache.ask(question, find_out, files_of, lambda each: each["status"] == FAILED)
+
+    def read_module(self, loaded: Loaded) -> Verdict:
         if loaded["status"] != OK:
             return Verdict(loaded["status"], loaded["reason"])
         # The answer may be a kept one, and a dead mount goes on answering `stat` from its cache.
@@ -172,19 +181,10 @@ class Entry:
             loaded["status"] = FAILED if loaded["reason"] else OK
         return loaded
 
-    def as_captured(self) -> Loaded:
+    def as_captured(self) -> Reading:
         """For a capture that has no answer from `module load`."""
         found = captures.findings(self.host)
-        module, program, version = (
-            value if isinstance(value := found.get(f"{self.name}_{field}"), str) else None
-            for field in ("MODULE", "PATH", "VERSION")
-        )
-        return Loaded(
-            status=OK if module else ABSENT,
-            reason="no module is loaded on a captured node",
-            module=module or "",
-            program=program,
-            version=version,
-            files=[],
-            setup=[],
-        )
+        values: Found = {name: found[name] for name in self.target.attributes() if name in found}
+        status = OK if values.get(f"HAS_{self.name}") else ABSENT
+        reason = "no module is loaded on a captured node"
+        return Reading(status, reason, {**self.target.false_flags(), **values})
