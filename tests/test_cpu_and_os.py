@@ -92,8 +92,9 @@ def test_a_link_does_not_lead_out_of_the_root(captured, link):
 
 def test_virtualization_is_what_systemd_says(config, captured):
     said = subprocess.run([tool("systemd-detect-virt")], capture_output=True, text=True).stdout
-    assert Probed("os", "--config", config(""))["VIRTUALIZATION_TECHNOLOGY"] == said.strip()
-    assert "VIRTUALIZATION_TECHNOLOGY" not in captured("os", {})
+    settings = "[os]\ncheck_virtualization = true"
+    assert Probed("os", "--config", config(settings))["VIRTUALIZATION_TECHNOLOGY"] == said.strip()
+    assert "VIRTUALIZATION_TECHNOLOGY" not in captured("os", {}, settings)
 
 
 def test_corpus_of_processors(tmp_path, config):

@@ -5,6 +5,7 @@ import re
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from typing import Annotated, Optional
 
 from nodeagent.model import ABSENT, FAILED, OK, Attribute, Found, Reading
@@ -128,10 +129,10 @@ def read_runtime(host: Host, target: Target[Settings], cache: Cache) -> Reading:
     def ask(question: str, find_fault: Callable[[], str]) -> Optional[str]:
         return cache.ask(question, find_fault, lambda fault: files, bool, given=repr(gates))
 
-    def start() -> str:
-        return start_container(host, path, image, deadline)
-
-    if fault := host.ask("container start", start) if image else ask("container start", start):
+    start = partial(start_container, host, path, image, deadline)
+    # The site's own image is started at every reading.
+    fault = host.ask("container start", start) if image else ask("container start", start)
+    if fault:
         return Reading(FAILED, f"{path} starts no container for a user: {fault}", denied)
     version = versions.version_of(cache, [path, "--version"])["version"]
     values: Found = {HAS_RUNTIME: True, PATH: path, VERSION: version}

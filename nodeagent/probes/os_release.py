@@ -1,10 +1,11 @@
 """The operating system and what it runs on, spelled as OSG spells them."""
 
 import re
-from typing import Optional
+from typing import Annotated, Optional
 
 from nodeagent.model import ABSENT, DIRECT, OK, Attribute, Found, Overloaded, Reading
 from nodeagent.probes.base import Probe, ProbeSettings, Target
+from nodeagent.settings import Setting, boolean
 from nodeagent.system import programs
 from nodeagent.system.host import Host
 
@@ -30,18 +31,29 @@ KERNEL_NUMBER = Attribute(
 VIRTUALIZATION = Attribute(
     "VIRTUALIZATION_TECHNOLOGY",
     "string",
-    'What `systemd-detect-virt` says, such as "kvm", or "none" on bare metal.',
+    'What `systemd-detect-virt` says, such as "kvm" or "none". Needs `check_virtualization`.',
     DIRECT,
     lasting=True,
 )
 DETECT_VIRT = "/usr/bin/systemd-detect-virt"
 
 
-class OperatingSystem(Probe[ProbeSettings, str]):
+class Settings(ProbeSettings):
+    """The [os] table."""
+
+    check_virtualization: Annotated[
+        bool,
+        Setting(
+            False, boolean, "Whether to publish `VIRTUALIZATION_TECHNOLOGY`, which runs a program."
+        ),
+    ]
+
+
+class OperatingSystem(Probe[Settings, str]):
     """os-release and the running kernel. The memo is the virtualization, which cannot change."""
 
     name = "os"
-    settings = ProbeSettings
+    settings = Settings
     attributes = (
         *(
             Attribute(f"{prefix}_{field}", "string", meaning, DIRECT, lasting=True)
@@ -53,8 +65,16 @@ class OperatingSystem(Probe[ProbeSettings, str]):
     )
     is_light = True
 
-    def read(self, host: Host, target: Target[ProbeSettings], memo: Optional[str]) -> Reading:
+    def attributes_of(self, target: Target[Settings]) -> dict[str, Attribute]:
+        declared = super().attributes_of(target)
+        if not target.settings["check_virtualization"]:
+            del declared[VIRTUALIZATION.name]
+        return declared
+
+    def read(self, host: Host, target: Target[Settings], memo: Optional[str]) -> Reading:
         reading, name = read_release(host), VIRTUALIZATION.name
+        if not target.settings["check_virtualization"]:
+            return reading
         memo = memo or host.ask(DETECT_VIRT, detect_virtualization)
         why = f"from {DETECT_VIRT}" if memo else f"no answer from {DETECT_VIRT}"
         return reading._replace(

@@ -63,9 +63,8 @@ class Entry:
         values: Found = {**dict.fromkeys(self.target.false_flags(), True), **self.values}
         if isinstance(self.settings["version"], str):
             values[f"{self.name}_VERSION"] = self.settings["version"]
-        unknown = (
-            "it names no version" if self.host.live else "no program is run on a captured node"
-        )
+        is_live = self.host.live
+        unknown = "it names no version" if is_live else "no program is run on a captured node"
         why = {name: unknown for name, value in values.items() if value is None}
         return Reading(OK, verdict.reason, values, why, memo=memo, paths=self.watched)
 
@@ -84,9 +83,8 @@ class Entry:
         if not command:
             sought = f"nothing that a job can reach at {', '.join(patterns or [])}"
         else:
-            sought = f"no program {command}" + (
-                "" if "/" in command else f" in {':'.join(folders)}"
-            )
+            where = "" if command.startswith("/") else f" in {':'.join(folders)}"
+            sought = f"no program {command}{where}"
         status = TIMEOUT if TIMEOUT in statuses else FAILED if FAILED in statuses else ABSENT
         return Verdict(status, "; ".join(reasons) or sought)
 

@@ -73,7 +73,7 @@ class Settings(ProbeSettings):
         Setting(
             None,
             list_of(absolute_path),
-            "A file or folder, or a list to try in order. Of a glob's matches the highest wins.",
+            "A file or non-empty folder, or a list to try in order. A glob's highest match wins.",
             per_entry=True,
         ),
     ]
