@@ -283,11 +283,11 @@ def test_a_dead_first_path_hides_no_second_live_or_captured(
     settings = config(QUIET + entry.format(public))
     assert Probed("--config", settings)["APP_PATH"] == f"{public}/sw-2/tool"
     server.die()
-    live = Probed("--config", settings)
+    live = Probed("software", "--config", settings)
     assert live["APP_PATH"] == f"{public}/sw-1/tool"
     assert nodeagent("capture", "--config", settings, cwd=tmp_path).returncode == 0
     subprocess.run(["tar", "xf", "node-capture.tar.gz"], cwd=tmp_path, check=True)
-    assert Probed("--root", tmp_path / "node") == live
+    assert Probed("software", "--root", tmp_path / "node") == live
 
 
 def test_a_first_program_that_does_not_run_hides_no_second(public, config):
