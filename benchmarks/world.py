@@ -65,11 +65,11 @@ def grow(folder, scale):
         os.posix_spawn("/bin/true", ["true"], {})
     threading.Thread(target=churn, args=[folder / "job"], daemon=True).start()
 
-    kinds = ('command = "{0}/bin/c{1}"', 'path = "{0}/modules/m{1}/1.*"', 'module = "m{1}"')
+    kinds = ('command = "{0}/bin/c{1}"', 'path = "{0}/modules/m{1}/1.*"')
     entries = "".join(
-        f"[software.s{n}]\n{kinds[n % 3].format(folder, n)}\n" for n in range(100 * scale)
+        f"[software.s{n}]\n{kinds[n % 2].format(folder, n)}\n" for n in range(100 * scale)
     )
-    settings = f'[cvmfs]\nbase = "{folder}/cvmfs"\n[software]\nmodule_path = "{folder}/modules"\n'
+    settings = f'[cvmfs]\nbase = "{folder}/cvmfs"\n'
     Path("/etc/nodeagent/conf.d/large.toml").write_text(settings + entries)
 
 

@@ -21,7 +21,7 @@ from nodeagent.text import shorten
 
 # So many readings start together; the next wave follows when they are done, or slow.
 WAVE = 32
-IN_ONE_CHILD = 16
+IN_ONE_CHILD = 32
 
 
 class Survey:

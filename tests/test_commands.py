@@ -100,22 +100,20 @@ def test_a_capture_replays_and_holds_no_secret(public, config, tmp_path):
         "real/app-2/tool": "#!/bin/sh\necho tool 4.5 SECRET",
         "broken": "#!/bin/sh\necho SECRET >&2; exit 127",
         "opt": f"-> {public}/real",
-        "mod/m/1.0": "#%Module\nsetenv LICENCE SECRET",
     }
     lay_out(public, tree)
     path = config(
-        f'[software]\nmodule_path = "{public}/mod"\n'
         f'[software.t]\ncommand = "{public}/opt/app-*/tool"\n'
         f'[software.v]\ncommand = "{public}/opt/app-2/tool"\nversion = ["--key", "SECRET"]\n'
         f'[software.broken]\ncommand = "{public}/broken"\n'
-        '[software.m]\nmodule = "m"\n[attributes]\nWho = "SECRET"'
+        '[attributes]\nWho = "SECRET"'
     )
     assert nodeagent("capture", "--config", path, cwd=tmp_path).returncode == 0
     assert nodeagent("capture", "--config", path, cwd=tmp_path).returncode == 2
     subprocess.run(["tar", "xf", "node-capture.tar.gz"], cwd=tmp_path, check=True)
     live = Probed("--config", path)
     del live["Who"]
-    assert (live["T_VERSION"], live["M_MODULE"]) == ("4.5", "m/1.0")
+    assert live["T_VERSION"] == "4.5"
     assert Probed("--root", tmp_path / "node") == live
     assert json.loads((tmp_path / "node/expected.json").read_text()) == live
     with tarfile.open(tmp_path / "node-capture.tar.gz") as archive:

@@ -22,16 +22,16 @@ def app_config(folder, restore_after="1h"):
 
 @pytest.fixture
 def running(daemon, public):
-    (public / "app").mkdir()
+    (public / "app").touch()
     daemon.configure(app_config(public))
     return daemon.start()
 
 
 @pytest.fixture
 def holding(running, public):
-    (public / "app").rmdir()
+    (public / "app").unlink()
     running.expect("HAS_APP", False)
-    (public / "app").mkdir()
+    (public / "app").touch()
     eventually(lambda: "HAS_APP" in running.state["held"])
     return running
 
@@ -40,7 +40,7 @@ def test_one_line_for_each_change_and_silence_otherwise(running, public):
     assert f"the fragment stays in {public}/run/startd.conf" in running.log
     before = running.log
     running.await_readings("software:app", 5)
-    (public / "app").rmdir()
+    (public / "app").unlink()
     running.expect("HAS_APP", False)
     lines = running.log.removeprefix(before).splitlines()
     assert [line.partition(":")[0] for line in lines] == [
@@ -54,12 +54,12 @@ def test_one_line_for_each_change_and_silence_otherwise(running, public):
 
 
 def test_a_lost_capability_returns_by_itself(daemon, public):
-    (public / "app").mkdir()
+    (public / "app").touch()
     daemon.configure(app_config(public, "1s"))
     daemon.start()
-    (public / "app").rmdir()
+    (public / "app").unlink()
     daemon.expect("NODE_IS_HEALTHY", False)
-    (public / "app").mkdir()
+    (public / "app").touch()
     daemon.expect("NODE_STATUS", "OK")
 
 

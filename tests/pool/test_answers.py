@@ -121,7 +121,7 @@ def test_an_ordinary_user_can_ask_and_cannot_override(pool):
 
 def test_doctor(pool):
     pool.write("/opt/site/bin/mpirun", "#!/bin/sh\necho 1.0", "755")
-    pool.write("/opt/modules/xrdcp/5.6.lua", "-- a modulefile")
+    pool.write("/opt/modules/xrdcp/5.6", "#%Module")
     pool.write(
         "/etc/profile.d/test.sh", "echo Welcome; PATH=$PATH:/opt/site/bin; MODULEPATH=/opt/modules"
     )

@@ -15,7 +15,7 @@ FAST_CVMFS = "[cvmfs]\ninterval = 0.1\ntimeout = 3\n"
 
 @pytest.fixture
 def app(pool):
-    pool.sh("mkdir /opt/app")
+    pool.sh("touch /opt/app")
     pool.start_agent(APP)
     pool.expect("HAS_APP")
     return pool
@@ -169,7 +169,7 @@ def test_sigkill_at_200_moments_of_publishing(pool):
 )
 def test_a_loss_goes_out_even_if_run_cannot_be_written(app, begin, end):
     with app.fault(begin, end):
-        app.sh("rmdir /opt/app")
+        app.sh("rm /opt/app")
         app.expect("HAS_APP =?= false && HAS_PYTHON3")
         assert UNCONFIRMED in app.scrape()
     eventually(lambda: "HAS_APP = False" in app.sh(f"cat {FRAGMENT}"), 60)
@@ -189,7 +189,7 @@ def test_a_corrupt_state_file_causes_no_reconfig(app):
 def test_a_loss_goes_out_past_someone_elses_broken_file(app, text, agent):
     before, broken = app.reconfigs(), "/etc/condor/config.d/60-test.conf"
     with app.fault(f"printf '{text}\\n' > {broken}; {agent}", f"rm {broken}"):
-        app.sh("rmdir /opt/app")
+        app.sh("rm /opt/app")
         ask = f"CONDOR_CONFIG=ONLY_ENV condor_status {DIRECT} -af HAS_APP"
         eventually(lambda: set(app.sh(ask).split()) == {"false"})
         app.await_complaint(broken)
@@ -201,7 +201,7 @@ def test_a_loss_goes_out_past_someone_elses_broken_file(app, text, agent):
 def test_a_later_file_that_overrides_a_value_is_named_and_not_fought(fresh, app):
     later = "/etc/condor/config.d/zz-test.conf"
     app.configure_condor("has_app = True", "zz-test.conf")
-    app.sh("rmdir /opt/app")
+    app.sh("rm /opt/app")
     app.await_complaint(f"HAS_APP is overridden by {later}")
     assert f"HAS_APP is overridden by {later}" in app.run("nodeagent doctor").stdout
     before = app.reconfigs()
@@ -222,7 +222,7 @@ def test_a_startd_that_is_down(app):
     app.canary = None  # no job outlives its startd
     with app.fault("condor_rm -all; condor_off -fast -startd", "condor_on -startd"):
         app.await_complaint("not running")
-        app.sh("rmdir /opt/app")
+        app.sh("rm /opt/app")
         eventually(lambda: "HAS_APP = False" in app.sh(f"cat {FRAGMENT}"))
     app.await_confirmed()
     app.expect("HAS_APP", "false")
@@ -231,7 +231,7 @@ def test_a_startd_that_is_down(app):
 def test_a_startd_that_is_frozen(app):
     startd = app.sh("pgrep -x condor_startd")
     with app.fault(f"kill -STOP {startd}", f"kill -CONT {startd}"):
-        app.sh("rmdir /opt/app")
+        app.sh("rm /opt/app")
         app.await_complaint("no answer")
         assert 'nodeagent_attribute{name="HAS_APP"} 0.0' in app.scrape()
     app.expect("HAS_APP", "false", within=60)
@@ -243,7 +243,7 @@ def test_a_startd_that_is_frozen(app):
 def test_a_loss_goes_out_whatever_the_startd_denies(fresh, app, denied, reconfigs):
     app.configure_condor("".join(f"STARTD.DENY_{each} = condor@*/*\n" for each in denied.split()))
     before = app.reconfigs()
-    app.sh("rmdir /opt/app")
+    app.sh("rm /opt/app")
     app.expect("HAS_APP =?= false && NODEAGENT_LAST_LOSS > 0")
     app.await_confirmed()
     assert app.reconfigs() == before + reconfigs
@@ -253,7 +253,7 @@ def test_a_loss_goes_out_whatever_the_startd_denies(fresh, app, denied, reconfig
 def test_a_collector_that_is_down(app):
     stop = "condor_off -fast -collector; while pgrep -x condor_collecto; do sleep 0.1; done"
     with app.fault(stop, "condor_on -collector"):
-        app.sh("rmdir /opt/app")
+        app.sh("rm /opt/app")
         eventually(lambda: app.state["advert"]["HAS_APP"] is False)
         eventually(lambda: app.receipt["status"] == "confirmed")
     # A new collector hears from its daemons at their next update, which this brings forward.
@@ -266,11 +266,11 @@ def test_a_clock_step_neither_ends_a_hold_nor_prolongs_it(pool, step):
     variables = f"LD_PRELOAD={library} FAKETIME_TIMESTAMP_FILE=/opt/clock FAKETIME_NO_CACHE=1"
     drop_in = f"[Service]\nEnvironment={variables} FAKETIME_DONT_FAKE_MONOTONIC=1 NO_FAKE_STAT=1\n"
     pool.write("/etc/systemd/system/nodeagent.service.d/clock.conf", drop_in)
-    pool.sh("mkdir /opt/app; echo +0 > /opt/clock; systemctl daemon-reload")
+    pool.sh("touch /opt/app; echo +0 > /opt/clock; systemctl daemon-reload")
     pool.start_agent(APP.replace('restore_after = "1s"', 'restore_after = "10s"'))
-    pool.sh("nodeagent override Note=1 --for 1h --reason test; rmdir /opt/app")
+    pool.sh("nodeagent override Note=1 --for 1h --reason test; rm /opt/app")
     pool.expect("!HAS_APP && Note == 1")
-    pool.sh("mkdir /opt/app")
+    pool.sh("touch /opt/app")
     due = eventually(lambda: pool.state["held"].get("HAS_APP"))["due"]
     pool.sh(f"echo {step} > /opt/clock")
     pool.expect("HAS_APP && Note == 1")
@@ -295,7 +295,7 @@ def test_eight_times_oversubscribed_nothing_is_withdrawn(pool):
 def test_200_slow_metrics_clients_hold_up_no_loss(app):
     crowd = "for _ in $(seq 200); do exec {fd}<>/dev/tcp/127.0.0.1/10618; printf GET >&$fd; done"
     app.write("/opt/crowd", f"{crowd}\ntouch /opt/crowded; exec sleep 60")
-    app.sh("systemd-run -q --collect -u fuse-crowd bash /opt/crowd; rmdir /opt/app")
+    app.sh("systemd-run -q --collect -u fuse-crowd bash /opt/crowd; rm /opt/app")
     eventually((app.root / "opt/crowded").exists)
     assert "nodeagent_attribute" in app.scrape()
     assert int(app.sh("wc -l < /sys/fs/cgroup/system.slice/nodeagent.service/cgroup.procs")) < 25

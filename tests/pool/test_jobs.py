@@ -43,7 +43,7 @@ def test_with_the_gate_a_fault_that_raises_no_event_costs_none(pool, name):
     "loss", ["nodeagent override HAS_APP=false --for 1h --reason x", "systemctl stop nodeagent"]
 )
 def test_an_override_and_expiry_end_claims_too(pool, loss):
-    pool.sh("mkdir /opt/app")
+    pool.sh("touch /opt/app")
     pool.start_agent(f"[agent]\nexpire_after = 3\n{APP}")
     queue = Queue(pool, "HAS_APP", seconds=1)
     queue.await_reuse(FREE)
@@ -59,11 +59,11 @@ def test_an_override_and_expiry_end_claims_too(pool, loss):
 @pytest.mark.parametrize("knob", ["CLAIM_WORKLIFE", "STARTD.CLAIM_WORKLIFE"])
 def test_later_claims_are_reused_for_as_long_as_the_site_says(pool, knob):
     pool.configure_condor(f"{knob} = 12")
-    pool.sh("mkdir /opt/app")
+    pool.sh("touch /opt/app")
     pool.start_agent(APP)
     assert "ends the claims" in pool.run("nodeagent doctor").stdout
     old = claims(pool)
-    pool.sh("rmdir /opt/app")
+    pool.sh("rm /opt/app")
     pool.expect("!HAS_APP && time() > NODEAGENT_LAST_LOSS")
     queue = Queue(pool, seconds=1)
     first = eventually(lambda: len(found := claims(pool) - old) == FREE and found)

@@ -55,22 +55,6 @@ def test_a_job_is_given_the_path_until_the_software_goes(pool):
     pool.assert_idle(job)
 
 
-def test_a_job_loads_the_module_that_is_advertised(pool):
-    """With Lmod on one node and Environment Modules on the other."""
-    folder = {"trixie": "/etc/lmod/modules", "forky": "/etc/environment-modules/modules"}[
-        pool.suite
-    ]
-    for version in ("1.9", "1.10", "2.0"):
-        pool.write(f"{folder}/app/{version}", f"#%Module\nsetenv APP app/{version}\n")
-    pool.write(f"{folder}/app/.version", '#%Module\nset ModulesVersion "1.10"\n')
-    pool.start_agent('[software.app]\nmodule = "app"')
-    job = "requirements = HAS_MODULES && HAS_APP\nenvironment = ADVERTISED=$$(APP_MODULE)"
-    assert (
-        pool.run_job(job, "bash -lc 'module load app; echo $APP $ADVERTISED'")
-        == "app/1.10 app/1.10"
-    )
-
-
 @pytest.mark.parametrize("route", ["reconfig", "update"])
 def test_every_value_arrives_unchanged_or_is_refused_and_a_job_still_runs(fresh, pool, route):
     strings = [

@@ -36,7 +36,7 @@ def slurm(deb):
         subprocess.run(["nsenter", "-n", "-t", str(node.init), *second_address], check=True)
         node.write("/etc/slurm/slurm.conf", SLURM_CONF)
         node.write("/etc/slurm/cgroup.conf", "CgroupPlugin=disabled\n")
-        node.sh("dpkg --remove minicondor condor; mkdir /opt/app")
+        node.sh("dpkg --remove minicondor condor; touch /opt/app")
         node.sh("systemctl start munge slurmctld slurmd")
         eventually(lambda: "idle" in node.run("sinfo").stdout, 60)
         node.install(deb)
@@ -67,13 +67,13 @@ def test_features(slurm):
     eventually(lambda: job(first) == "COMPLETED", 60)
 
     waiting = slurm.sh("sbatch --parsable --hold --constraint app --wrap true", user="alice")
-    slurm.sh("rmdir /opt/app")
+    slurm.sh("rm /opt/app")
     eventually(lambda: "app" not in features())
     slurm.sh(f"scontrol release {waiting}")
     later = submit("debian13")
     eventually(lambda: job(later) == "COMPLETED", 60)
     assert job(waiting) == "PENDING"
-    slurm.sh("mkdir /opt/app")
+    slurm.sh("touch /opt/app")
     eventually(lambda: job(waiting) == "COMPLETED", 60)
 
     before = features()

@@ -50,13 +50,13 @@ def test_a_macro_of_the_sites_is_left_alone(pool, site):
 def test_no_reconfig_applies_someone_elses_edit(pool, edit):
     site = "Own = 1\nSTARTD.MAX_HISTORY_LOG = 100000\nSTART = ($(START)) && true"
     pool.configure_condor(site)
-    pool.sh("mkdir /opt/app")
+    pool.sh("touch /opt/app")
     pool.start_agent(APP)
     before = pool.reconfigs()
     assert pool.receipt["updates"] == 1
     pool.write("/etc/condor/config.d/50-test.conf", f"{site}\n{edit}" if edit else "")
     pool.write("/etc/nodeagent/conf.d/more.toml", "[attributes]\nRack = 2")
-    pool.sh("systemctl reload nodeagent; rmdir /opt/app")
+    pool.sh("systemctl reload nodeagent; rm /opt/app")
     pool.expect("Rack == 2 && !HAS_APP")
     eventually(lambda: "50-test.conf has edits" in first_line(pool))
     assert pool.reconfigs() == before
@@ -65,7 +65,7 @@ def test_no_reconfig_applies_someone_elses_edit(pool, edit):
 
 
 def test_a_typo_fails_the_reload_and_closes_nothing(pool):
-    pool.sh("mkdir /opt/app")
+    pool.sh("touch /opt/app")
     pool.start_agent(SLOW)
     pool.write("/etc/nodeagent/conf.d/typo.toml", "[agnet]")
     assert pool.run("systemctl reload nodeagent").returncode == 1
@@ -78,10 +78,10 @@ def test_a_typo_fails_the_reload_and_closes_nothing(pool):
 
 def test_the_tools_may_be_missing_for_a_while(pool):
     config = f'{APP}[expressions]\nTwo = "1 + 1"'
-    pool.sh("mkdir /opt/app")
+    pool.sh("touch /opt/app")
     pool.start_agent(config)
     with pool.fault("mv /usr/bin/condor_status /opt", "mv /opt/condor_status /usr/bin"):
-        pool.sh("systemctl restart nodeagent; rmdir /opt/app")
+        pool.sh("systemctl restart nodeagent; rm /opt/app")
         pool.await_complaint("condor_status is not installed")
     pool.expect("Two == 2 && !HAS_APP", within=60)
 
@@ -144,9 +144,9 @@ def test_apply_withdraws_from_an_output_that_is_turned_off(pool):
 
 
 def test_withdraw_names_what_stays_undefined(fresh, pool):
-    pool.sh("mkdir /opt/app")
+    pool.sh("touch /opt/app")
     pool.start_agent(APP)
-    pool.sh("rmdir /opt/app")
+    pool.sh("rm /opt/app")
     pool.expect("HAS_APP", "false")
     said = pool.sh("systemctl stop nodeagent; nodeagent withdraw")
     assert said.endswith("undefined until the startd restarts: APP_PATH, HAS_APP")
@@ -159,7 +159,7 @@ def test_every_startd_is_served_with_its_own_tools_and_config(spare, deb):
     node.boot()
     node.sh("""
         systemctl stop condor
-        mkdir -p /opt/condor/bin /opt/condor/sbin /opt/app
+        mkdir -p /opt/condor/bin /opt/condor/sbin; touch /opt/app
         mv /usr/bin/condor_* /opt/condor/bin; mv /usr/sbin/condor_* /opt/condor/sbin
         mv /etc/condor /opt/condor/etc
         sed -E 's|/etc/condor|/opt/condor/etc|; s|^(S?BIN) .*/|\\1 = /opt/condor/|' \\
@@ -188,7 +188,7 @@ def test_every_startd_is_served_with_its_own_tools_and_config(spare, deb):
     node.install(deb)
     eventually(lambda: values() == ["true"] * 2, 60)
     eventually(lambda: first_line(node).startswith("OK"))
-    node.sh("rmdir /opt/app")
+    node.sh("rm /opt/app")
     eventually(lambda: values() == ["false"] * 2)
     assert node.receipt["updates"] == 2  # one reconfig each
 
