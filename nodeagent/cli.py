@@ -23,6 +23,7 @@ COMMANDS = {
     "status": "show what the daemon advertises, holds back and has confirmed",
     "explain": "show an attribute's meaning, evidence and recent changes",
     "match": "tell whether a job matches this node, and which clause fails",
+    "pool": "sum up the pool's nodes, or count those that could run a job",
     "doctor": "look for the usual traps, and give their remedies",
     "override": "set an attribute by hand for a while",
     "capture": "archive what the probes read, for `probe --root` to replay",

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 from collections.abc import Iterable
 from contextlib import suppress
 from typing import Optional
@@ -44,6 +45,10 @@ def span(seconds: float) -> str:
     return f"{seconds:.0f}s" if seconds >= 10 else f"{max(seconds, 0):.2g}s"
 
 
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"
+
+
 def nearest(name: str, known: Iterable[str], cutoff: float = 0.6) -> Optional[str]:
     from difflib import get_close_matches
 
@@ -53,8 +58,28 @@ def nearest(name: str, known: Iterable[str], cutoff: float = 0.6) -> Optional[st
 
 
 def suggestion(name: str, known: Iterable[str]) -> str:
-    match = nearest(name, known)
+    match = nearest(name, (each for each in known if not differ_in_subject(name, each)))
     return f"; did you mean {match}?" if match else ""
+
+
+def differ_in_subject(one: str, other: str) -> bool:
+    """The attributes of two repositories, or of two programs, look alike, yet neither is a typo."""
+    if re.search("(?i)cvmfs_|opensciencegrid", f"{one} {other}"):
+        ours, theirs = experiment_in(one), experiment_in(other)
+        has_same_digits = re.findall(r"\d", ours) == re.findall(r"\d", theirs)
+        return not (has_same_digits and nearest(ours, [theirs], cutoff=0.8))
+    for form in (r"has_(.+)", r"(.+)_(?:version|path|module)"):
+        first, second = re.fullmatch(form, one.lower()), re.fullmatch(form, other.lower())
+        if first and second:
+            return not nearest(first[1], [second[1]], cutoff=0.75)
+    return False
+
+
+def experiment_in(name: str) -> str:
+    """`atlas` in HAS_CVMFS_atlas_cern_ch: the repository's name without its domain."""
+    repository = re.sub(r"^(has_?)?(cv[a-z]{2,4}_)?|_rev[a-z]*$", "", name.lower())
+    words = re.split("[_.-]", repository)
+    return "_".join(words[:-2] or words[:1])
 
 
 def log(message: str) -> None:

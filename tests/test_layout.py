@@ -13,8 +13,8 @@ from tests.support import PROJECT, QUIET, eventually
 SOURCE = PROJECT / "nodeagent"
 TREES = {path.relative_to(SOURCE): ast.parse(path.read_text()) for path in SOURCE.rglob("*.py")}
 ORDER = """
-    __init__ gate_hook model text settings system runtime htcondor probes survey advert outputs
-    config daemon doctor commands cli __main__
+    __init__ gate_hook model text settings system runtime htcondor pool probes survey advert
+    outputs config daemon doctor commands cli __main__
 """
 CORE = ("model", "settings", "runtime", "survey", "advert", "config", "daemon")
 

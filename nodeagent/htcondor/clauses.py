@@ -4,7 +4,7 @@ import re
 
 from nodeagent.htcondor.classad import STRING
 
-TOKEN = re.compile(rf"{STRING}|&&|\|\||=[?!]=|[A-Za-z_][\w.]*|[0-9][\w.]*|\S")
+TOKEN = re.compile(rf"{STRING}|&&|\|\||=[?!]=|[<>=!]=|[A-Za-z_][\w.]*|[0-9][\w.]*|\S")
 WORDS = {"true", "false", "undefined", "error", "is", "isnt"}
 
 

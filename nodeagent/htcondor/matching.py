@@ -4,7 +4,7 @@ import re
 from typing import Literal, TypedDict
 
 from nodeagent.htcondor import clauses
-from nodeagent.htcondor.startd import main_startd
+from nodeagent.htcondor.startd import Startd
 from nodeagent.htcondor.tools import Installation
 from nodeagent.model import BadInput
 
@@ -110,9 +110,8 @@ def judge(condor: Installation, job: Ad, slot: Ad, is_whole_job: bool, folder: s
     ]
 
 
-def best_slot(job: Ad, is_whole_job: bool, folder: str) -> Verdict:
+def best_slot(startd: Startd, job: Ad, is_whole_job: bool, folder: str) -> Verdict:
     """The verdict of the slot that comes closest, of one slot of each type."""
-    startd = main_startd()
     slots = parse_ads(startd.slots("-long"))
     if not slots:
         raise BadInput("the startd has no slot")

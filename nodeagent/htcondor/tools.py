@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 from nodeagent.model import Problem
@@ -65,6 +65,21 @@ class Installation:
         return programs.run_tool(
             tool, *args, timeout=timeout, folders=self.folders, stdin=stdin, env=env
         )
+
+    def stream(self, tool: str, *args: str, failure: str) -> Iterator[str]:
+        """The lines of a long answer, one at a time. The only deadline is the child's."""
+        import subprocess
+        import tempfile
+
+        if not (path := find_tool(tool, self.folders)):
+            raise Problem(f"{failure}: {tool} is not installed")
+        with tempfile.TemporaryFile() as errors:
+            env = {**os.environ, **self.env}
+            pipe = subprocess.PIPE
+            with subprocess.Popen([path, *args], env=env, stdout=pipe, stderr=errors) as process:
+                yield from (line.decode(errors="replace") for line in process.stdout or ())
+            errors.seek(0)
+            Result(process.returncode, "", errors.read().decode(errors="replace")).output(failure)
 
     def dump(self, env: Mapping[str, str] = {}) -> Macros:
         """Every macro, as the startd would read the config files now."""

@@ -210,3 +210,23 @@ def test_hardening_falsifies_no_probe(pool):
     assert pool.state["advert"] == unconfined
     assert all(unconfined[name] for name in names)
     assert pool.sh("systemd-analyze verify --man=no /lib/systemd/system/nodeagent* 2>&1") == ""
+
+
+def test_match_gives_only_advice_that_helps(pool):
+    def match(arguments):
+        done = pool.run(f"nodeagent match {arguments}", user="alice")
+        return done.returncode, done.stdout + done.stderr
+
+    pool.mount()
+    pool.start_agent()
+    pool.expect(HAS_OASIS)
+    for expression in ("'CPU_X86_64_LEVEL > 4'", "HAS_CVMFS_nova_opensciencegrid_org"):
+        labels = [line.split()[0] for line in match(expression)[1].splitlines()]
+        assert labels[2:] == ["where", "why"]
+    assert f"did you mean {HAS_OASIS}?" in match("HAS_CVMFS_oasys_opensciencegrid_org")[1]
+    for expression, code in (('PYTHON3_VERSION >= "3.9"', 1), ('PYTHON3_VERSION >= "3"', 0)):
+        answer = match(f"'{expression}'")
+        assert (answer[0], 'versionGE(PYTHON3_VERSION, "3' in answer[1]) == (code, True)
+    pool.write("/home/alice/job.sub", "executable = /bin/true\nqueue")
+    assert match("job.sub")[0] == 0
+    assert match("other.sub")[0] == 2
