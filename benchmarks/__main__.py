@@ -1,4 +1,4 @@
-"""python -m benchmarks [small] [large] [huge] [pool] [trixie] [forky] [fleet]
+"""python -m benchmarks [small] [large] [huge] [pool] [trixie] [forky] [fleet] [collector]
 
 Prints one table; by default, of all parts. trixie and forky count jobs on HTCondor 23.9 and 25.14.
 """
@@ -9,13 +9,13 @@ import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks import fleet, jobs, pool
+from benchmarks import collector, fleet, jobs, pool
 from benchmarks.table import heading
 from tests.pool.image import PACKAGES
 from tests.pool.pool import build_package
 
 SCALES = {"small": 0, "large": 1, "huge": 10}
-PARTS = (*SCALES, "pool", *PACKAGES, "fleet")
+PARTS = (*SCALES, "pool", *PACKAGES, "fleet", "collector")
 
 
 def main(parts):
@@ -47,6 +47,8 @@ def main(parts):
                 subprocess.run([*namespaces, *node], check=True)
             elif part == "pool":
                 pool.main(deb)
+            elif part == "collector":
+                collector.main(deb)
             elif part in PACKAGES:
                 jobs.main(deb, part)
             else:

@@ -25,7 +25,7 @@ def hosts(*numbers):
 OLD = {"NODEAGENT_VERSION": None, "NODEAGENT_CONFIG": None}
 LASTING = {name: AGENT[name] for name in ("OSGVO_CPU_MODEL", "CPU_ARCHSPEC", "OSG_OS_NAME")}
 LOW_MEMLOCK = {"MEMLOCK_KB": 64, "HAS_UNLIMITED_MEMLOCK": False}
-FORGERY = r'eval("\"\033[2J\011x\012slot1@forged\012\" ")'
+FORGERY = r'eval("\"\033[H\011x\012slot1@forged\012\" ")'
 CHANGES = {
     **{number: full_disk(number) for number in range(100, 140)},
     140: sick(f"{HAS_OASIS} is false (no answer in 10s); SCRATCH_OK is false (read-only)")
@@ -91,7 +91,7 @@ def test_a_bad_night_on_ten_thousand_nodes(pool, fleet):
         "SCRATCH_OK is false": hosts(*range(100, 141)),
         f"{HAS_OASIS} is false": hosts(140),
         "overridden: fan": hosts(300),
-        "\x1b[2J\tx\nslot1@forged\n": hosts(150),
+        "\x1b[H\tx\nslot1@forged\n": hosts(150),
     }
     assert groups(found["warnings"]) == {"CLOCK_OK is false": hosts(180)}
     assert groups(found["overrides"]) == {"HAS_GCC = false": hosts(181), "A = 1": hosts(181)}
