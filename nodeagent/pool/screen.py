@@ -64,7 +64,13 @@ def summary_rows(summary: Summary) -> Iterator[Row]:
 
 
 def examples(groups: list[Group]) -> list[Entry]:
-    return [Entry(group["example"], group["hosts"]) for group in groups]
+    entries = []
+    for group in groups:
+        text, start = group["example"], f"{group['what']} ("
+        is_one_of_many = group["count"] > 1  # the others have reasons and figures of their own
+        text = text.replace(start, f"{start}e.g. ", 1) if is_one_of_many else text
+        entries.append(Entry(text, group["hosts"]))
+    return entries
 
 
 def in_use(groups: list[Group]) -> list[Entry]:
@@ -83,7 +89,8 @@ def oddities(groups: list[OddGroup]) -> list[Entry]:
         first, *others = sorted(together, key=lambda group: group["usual"] in ("true", "false"))
         value, usual = shorten(first["value"], 40), shorten(first["usual"], 40)
         also = f"; also {', '.join(group['attribute'] for group in others)}" if others else ""
-        entries.append(Entry(f"{first['attribute']} is {value}, not {usual}{also}", first["hosts"]))
+        text = f"{first['attribute']} is {value} (most have {usual}{also})"
+        entries.append(Entry(text, first["hosts"]))
     return entries
 
 

@@ -107,7 +107,6 @@ def test_a_bad_night_on_ten_thousand_nodes(pool, fleet):
     }
 
     text = ask(pool, there)[1]
-    print(text)
     assert text.startswith("WARNING: 9,953 of 10,000 nodes healthy, 43 unhealthy, 2 expired")
     assert "wn[00100-00140].example.org" in text
     assert len(text.splitlines()) <= 24
@@ -125,7 +124,6 @@ def test_a_bad_night_on_ten_thousand_nodes(pool, fleet):
     assert (oasis["shuts_out"], oasis["hosts"]) == (6, hosts(140))
 
     code, text = ask(pool, f"""{there} --match 'GCC_VERSION >= "9" && HAS_PYTON3'""")
-    print(text)
     assert (code, text.splitlines()[0]) == (1, "0 of 10,000 nodes could run the job")
     assert '"11.4.1" on 9,975, "8.5.0" on 20, undefined on 5' in text
     assert 'versionGE(GCC_VERSION, "9")' in text
@@ -160,6 +158,9 @@ def test_the_real_node_and_bad_input(pool):
     pool.expect("NODE_IS_HEALTHY", "false")
     code, text = ask(pool)
     assert (code, "HAS_PYTHON3 is false (" in text) == (2, True)
+
+    as_root = "cd /root; printf 'executable = x\\nqueue' > r.sub; nodeagent pool --submit r.sub"
+    assert pool.sh(as_root) == "1 of 1 node could run the job"
 
     for bad in ("--match 'A &&'", "--constraint '('", "--submit none.sub", "--match A --submit b"):
         assert ask(pool, bad)[0] == 2

@@ -227,6 +227,8 @@ def test_match_gives_only_advice_that_helps(pool):
     for expression, code in (('PYTHON3_VERSION >= "3.9"', 1), ('PYTHON3_VERSION >= "3"', 0)):
         answer = match(f"'{expression}'")
         assert (answer[0], 'versionGE(PYTHON3_VERSION, "3' in answer[1]) == (code, True)
-    pool.write("/home/alice/job.sub", "executable = /bin/true\nqueue")
-    assert match("job.sub")[0] == 0
+    pool.write("/home/alice/plain.sub", "executable = /bin/true\nqueue")
+    assert match("plain.sub")[0] == 0
     assert match("other.sub")[0] == 2
+    no_startd = pool.run("unshare --pid --fork --mount-proc nodeagent match HAS_AVX2")
+    assert (no_startd.returncode, "`nodeagent pool --match" in no_startd.stderr) == (2, True)
