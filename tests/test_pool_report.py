@@ -100,6 +100,16 @@ def test_an_ad_is_not_cut_inside_a_string_or_a_nested_ad():
     assert pairing.parse(f"[ {'; '.join(f'{n.upper()} = {v}' for n, v in ad.items())} ]\n") == ad
 
 
+def test_nodes_that_differ_only_in_their_cards_share_a_plan():
+    pairs = pairing.Pairing({"requirements": "size(AvailableGPUs) > 0"}, is_whole=True)
+    one, other = (
+        pairs.pair({"availablegpus": f"{{ GPUs_{n} }}", f"gpus_{n}": f'[ Id = "{n}" ]'})
+        for n in "ab"
+    )
+    assert one[0] is other[0]
+    assert other[1] == 'availablegpus = { GPUs_b }; gpus_b = [ Id = "b" ]; '
+
+
 KNOWN = """
     HAS_CVMFS_atlas_cern_ch CVMFS_atlas_cern_ch_REVISION HAS_CVMFS_cms_cern_ch
     HAS_CVMFS_na61_cern_ch HAS_oasis_opensciencegrid_org HAS_ROCM HAS_PYTHON3 GCC_VERSION

@@ -61,7 +61,8 @@ def count(collector: Collector, job: Ad, is_whole: bool, folder: str) -> Fit:
             by_host[host].add(number)
             defined.update(slot)
     outcomes = evaluate(plans, f"{folder}/pairs") if plans else {}
-    fit = tally({host: [outcomes[n] for n in sorted(its)] for host, its in by_host.items()})
+    of_hosts = {host: [outcomes[n] for n in sorted(its)] for host, its in by_host.items()}
+    fit = tally(pairs.jobs_clauses, of_hosts)
     add_hints(fit, defined, collector)
     return fit
 
@@ -116,13 +117,12 @@ def requests_in(clause: str) -> set[str]:
     return {name for name in names if name.startswith("request")}
 
 
-def tally(outcomes: dict[str, list[Outcome]]) -> Fit:
+def tally(jobs_clauses: list[Clause], outcomes: dict[str, list[Outcome]]) -> Fit:
     """A node is as good as its best slot."""
     matching = []
     shut_out: Counter[Clause] = Counter()
     alone: dict[Clause, list[str]] = defaultdict(list)
     values: Counter[tuple[tuple[Clause, str], str]] = Counter()
-    listed: dict[Clause, ClauseReport] = {}
     for host in sorted(outcomes):
         best = min(outcomes[host], key=lambda outcome: len(outcome.failing))
         values.update((named, best.answers[at]) for named, at in best.plan.values.items())
@@ -133,10 +133,8 @@ def tally(outcomes: dict[str, list[Outcome]]) -> Fit:
         shut_out.update(only or best.failing)
         for clause in only:
             alone[clause].append(host)
-    any_plan = [each[0].plan for each in outcomes.values()][:1]
-    of_the_job = (each for plan in any_plan for each in plan.tests if each.side == "job")
-    for clause in (*of_the_job, *shut_out):
-        listed[clause] = ClauseReport(
+    listed = {
+        clause: ClauseReport(
             side=clause.side,
             text=clause.text,
             shuts_out=shut_out[clause],
@@ -145,6 +143,8 @@ def tally(outcomes: dict[str, list[Outcome]]) -> Fit:
             values={},
             hint="",
         )
+        for clause in (*jobs_clauses, *shut_out)
+    }
     for ((clause, name), value), nodes in values.most_common():
         if clause in listed:
             listed[clause]["values"].setdefault(name, {})[value] = nodes

@@ -11,10 +11,11 @@ from nodeagent.pool.nodes import Hosts
 
 # The agent's names start with a word in capitals, and HTCondor's own do not.
 AGENTS = re.compile(r"[A-Z][A-Z0-9]+(_|$)")
-# These are reported elsewhere, are the hardware itself, or follow from CPU_X86_64_LEVEL.
+# These are reported elsewhere, are the hardware itself, follow from others, or are HTCondor's.
 LEFT_OUT = re.compile(
-    r"NODEAGENT_.*|NODE_(IS_HEALTHY|STATUS|WARNINGS|GPU_MODEL)|.*_OK|OSGVO_CPU_MODEL"
-    r"|HAS_(SSE|AMX|AVX512(?!F$)).*|COLLECTOR_HOST_STRING|START"
+    r"NODEAGENT_.*|NODE_(IS_HEALTHY|STATUS|WARNINGS)|.*_OK|NODE_GPU_MODEL|OSGVO_CPU_MODEL"
+    r"|HAS_((SSE|AMX|AVX512(?!F$)).*|FMA|F16C|CX16|AES)|.*_PATH|OSG(VO)?_OS_(NAME|VERSION)"
+    r"|COLLECTOR_HOST_STRING|START"
 )
 # A sample of the pool may hold no node with a GPU.
 ALWAYS = ("MEMLOCK_KB", "NODE_GPU_COUNT", "NODE_GPU_USABLE", "NODE_GPU_DRIVER_VERSION")
@@ -35,8 +36,9 @@ class Oddity(NamedTuple):
 
 
 def worth_comparing(names: list[str]) -> list[str]:
-    found = (name for name in names if AGENTS.match(name) and not LEFT_OUT.fullmatch(name))
-    return list(dict.fromkeys((*ALWAYS, *found)))[:MAX_COMPARED]
+    found = [name for name in names if AGENTS.match(name) and not LEFT_OUT.fullmatch(name)]
+    twins = {name.replace("OSG_", "OSGVO_") for name in found if name.startswith("OSG_")}
+    return [name for name in dict.fromkeys((*ALWAYS, *found)) if name not in twins][:MAX_COMPARED]
 
 
 def find(hosts: Hosts, names: list[str]) -> dict[Oddity, list[str]]:

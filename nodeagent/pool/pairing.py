@@ -18,8 +18,11 @@ STRING = r'"(?:\\.|[^"\\])*"'
 REFERENCE = re.compile(rf"(?i){STRING}|(?<![\w.])(?:(MY|TARGET)\.)?([a-z_]\w*)(?![\w(])")
 CONSTANT = re.compile(rf"{STRING}|-?[0-9][0-9.E+-]*|true|false")
 # What a job's gpus_minimum_capability and the like ask of a card.
-CARD = ("Capability", "GlobalMemoryMb", "MaxSupportedVersion", "DriverVersion", "DeviceName")
+PROPERTIES = ("Capability", "GlobalMemoryMb", "MaxSupportedVersion", "DriverVersion", "DeviceName")
+# The list of cards and their nested ads differ on every node, and refer only to each other.
+CARDS = ("availablegpus", "gpus_")
 RESOURCES = ("Cpus", "Memory", "Disk", "GPUs")
+TOTAL = "totalslot"  # as in TotalSlotMemory
 MAX_CARDS = 256
 
 
@@ -62,18 +65,18 @@ def attributes_to_fetch(job: Ad, is_whole: bool) -> list[str]:
     """The collector adds whatever these refer to in a slot's ad."""
     names = {name for text in job.values() for _, name in REFERENCE.findall(text) if name}
     names -= clauses.WORDS
-    totals = {f"TotalSlot{name}" for name in (*names, *RESOURCES)}
-    cards = {"GPUs", *(f"GPUs_{name}" for name in CARD)}
+    totals = {TOTAL + name for name in (*names, *RESOURCES)}
+    cards = {"GPUs", *(f"GPUs_{name}" for name in PROPERTIES)}
     return sorted({*names, *totals, *cards, *["Requirements"] * is_whole})
 
 
 def emptied(slot: Ad) -> Ad:
     """A partitionable slot advertises what is free now. This is the slot with no job on it."""
-    totals = {name[9:]: text for name, text in slot.items() if name.startswith("totalslot")}
+    totals = {n.removeprefix(TOTAL): text for n, text in slot.items() if n.startswith(TOTAL)}
     cards = totals.get("gpus", "")
     if cards.isdigit() and cards != slot.get("gpus"):
         # Cards in use are not listed, but the slot says what all its cards have in common.
-        card = "; ".join(f"{name} = GPUs_{name}" for name in CARD)
+        card = "; ".join(f"{name} = GPUs_{name}" for name in PROPERTIES)
         totals["availablegpus"] = "{" + ",".join([f"[{card}]"] * min(int(cards), MAX_CARDS)) + "}"
     return {**slot, **{name: text for name, text in totals.items() if name in slot}}
 
@@ -105,6 +108,7 @@ class Pairing:
 
     def __init__(self, job: Ad, is_whole: bool) -> None:
         self.job, self.is_whole = job, is_whole
+        self.jobs_clauses = [Clause("job", text) for text in requirements(job)]
         self._plan = cache(self._make_plan)
 
     def pair(self, slot: Ad) -> tuple[Plan, str]:
@@ -112,14 +116,19 @@ class Pairing:
         slot = emptied(slot)
         expressions = frozenset(each for each in slot.items() if is_expression(*each))
         plan = self._plan(expressions, frozenset(slot.keys() & self.job.keys()))
-        constants = (each for each in slot.items() if each not in expressions)
-        return plan, "".join(f"{name} = {text}; " for name, text in constants if name in plan.names)
+        needs_cards = "availablegpus" in plan.names
+        return plan, "".join(
+            f"{name} = {text}; "
+            for name, text in slot.items()
+            if (name in plan.names or (needs_cards and name.startswith(CARDS)))
+            and (name, text) not in expressions
+        )
 
     def _make_plan(self, expressions: frozenset[tuple[str, str]], shared: frozenset[str]) -> Plan:
         slot = dict(expressions)
         jobs_names = {"job": self.job.keys(), "node": self.job.keys() - shared}
-        parts = [Clause("job", text) for text in requirements(self.job)]
-        parts += [Clause("node", text) for text in requirements(slot)] if self.is_whole else []
+        nodes_clauses = requirements(slot) if self.is_whole else []
+        parts = [*self.jobs_clauses, *(Clause("node", text) for text in nodes_clauses)]
         questions: dict[str, int] = {}
 
         def ask(text: str, side: Side) -> int:
@@ -138,7 +147,7 @@ class Pairing:
 
 
 def is_expression(name: str, text: str) -> bool:
-    return name == "requirements" or not CONSTANT.fullmatch(text)
+    return name == "requirements" or not (name.startswith(CARDS) or CONSTANT.fullmatch(text))
 
 
 def reached(unread: list[str], defined: Ad) -> set[str]:
