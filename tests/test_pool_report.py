@@ -50,6 +50,7 @@ def test_a_fold_names_each_host_once_and_no_other(hosts):
         ("(A || B) && C is false (A is false; B is false)", "(A || B) && C is false"),
         ("A_OK is false (oh :(); B_OK is false (x)", "A_OK is false|B_OK is false"),
         ("A is false; B is 0 (none)", "A is false|B is 0"),
+        ("RAID_1_OK warns (disk 2 :(); B_OK warns (x)", "RAID_1_OK warns|B_OK warns"),
         ("A is false (x); B is false (cut; sho...", "A is false|B is false"),
         ("A is false (x); HAS_CV...", "A is false"),
         ("overridden: fan 2; ticket 7", "overridden: fan 2; ticket 7"),

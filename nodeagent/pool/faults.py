@@ -2,7 +2,7 @@
 
 import re
 
-VERDICT = r" is (?:false|undefined|error|0)(?= \(|; |$)"
+VERDICT = r" (?:is (?:false|undefined|error|0)|warns)(?= \(|; |$)"
 # The agent's are shorter. A site's script may print anything.
 MAX_LENGTH = 4000
 

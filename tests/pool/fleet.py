@@ -82,7 +82,7 @@ class Fleet:
 
     def __enter__(self):
         settings = "-E _CONDOR_USE_SHARED_PORT=false -E _CONDOR_COLLECTOR_ADDRESS_FILE=/tmp/fleet"
-        settings += f" -E _CONDOR_COLLECTOR_HOST={self.address}"
+        settings += f" -E _CONDOR_COLLECTOR_HOST={self.address} -p StandardError=null"
         self.node.sh(f"systemd-run -q -u fleet {settings} condor_collector -f -t -p {PORT}")
         eventually(lambda: self.node.run(f"condor_status -pool {self.address}").returncode == 0)
         self.slots = 0

@@ -5,6 +5,7 @@ from itertools import chain
 
 import pytest
 
+from nodeagent import __version__
 from tests.pool.fleet import AGENT, NO_AGENT, REVISION, UNLIMITED, Fleet, Raw, ads_of, host
 from tests.pool.pool import HAS_OASIS, QUICK
 from tests.support import eventually
@@ -158,6 +159,10 @@ def test_the_real_node_and_bad_input(pool):
     pool.expect("NODE_IS_HEALTHY", "false")
     code, text = ask(pool)
     assert (code, "HAS_PYTHON3 is false (" in text) == (2, True)
+    found = report(pool)[1]
+    assert [group["what"] for group in found["overrides"]] == ["HAS_PYTHON3 = false"]
+    assert [group["what"] for group in found["versions"]] == [__version__]
+    assert len(found["configs"]) == 1
 
     as_root = "cd /root; printf 'executable = x\\nqueue' > r.sub; nodeagent pool --submit r.sub"
     assert pool.sh(as_root) == "1 of 1 node could run the job"
