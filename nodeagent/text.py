@@ -71,7 +71,7 @@ def differ_in_subject(one: str, other: str) -> bool:
     for form in (r"has_(.+)", r"(.+)_(?:version|path|module)"):
         first, second = re.fullmatch(form, one.lower()), re.fullmatch(form, other.lower())
         if first and second:
-            return not nearest(first[1], [second[1]], cutoff=0.75)
+            return not nearest(first[1], [second[1]], cutoff=0.65)
     return False
 
 
