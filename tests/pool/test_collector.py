@@ -152,7 +152,8 @@ def test_a_hundred_thousand_slots_are_a_thousand_nodes(pool, fleet):
 
 
 def test_the_real_node_and_bad_input(pool):
-    pool.start_agent(QUICK + '[health]\nrequire = ["HAS_PYTHON3"]')
+    config = QUICK.replace("[agent]", '[agent]\nexpire_after = "3s"')
+    pool.start_agent(config + '[health]\nrequire = ["HAS_PYTHON3"]')
     pool.expect("NODE_IS_HEALTHY")
     assert ask(pool)[1].startswith("OK: 1 of 1 node healthy\n")
     pool.sh("nodeagent override HAS_PYTHON3=false --for 1h --reason test")
@@ -163,6 +164,9 @@ def test_the_real_node_and_bad_input(pool):
     assert [group["what"] for group in found["overrides"]] == ["HAS_PYTHON3 = false"]
     assert [group["what"] for group in found["versions"]] == [__version__]
     assert len(found["configs"]) == 1
+    pool.sh("systemctl stop nodeagent")
+    pool.expect("NODEAGENT_EXPIRED", within=90)
+    assert ask(pool)[1].startswith("CRITICAL: 0 of 1 node healthy, 1 expired\n")
 
     as_root = "cd /root; printf 'executable = x\\nqueue' > r.sub; nodeagent pool --submit r.sub"
     assert pool.sh(as_root) == "1 of 1 node could run the job"
