@@ -151,7 +151,7 @@ def test_overrides_are_listed_and_cleared(running):
     for assignment in ("Note=two words", "APP_PATH=undefined"):
         running.command("override", assignment, "--for", "2h", "--reason", "test")
     running.expect("APP_PATH", None)
-    assert 'override  Note      "two words" until' in running.command("status").stdout
+    assert 'override  Note is "two words" until' in running.command("status").stdout
     assert list(json.loads(running.command("override", "list", "--format", "json").stdout)) == [
         "Note",
         "APP_PATH",

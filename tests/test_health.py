@@ -193,7 +193,7 @@ def test_a_bad_night_as_the_commands_tell_it(daemon, public):
 
     flag.touch()
     eventually(lambda: "NODE_IS_HEALTHY" in daemon.state["held"])
-    assert "is held until" in daemon.command("status").stdout.splitlines()[0]
+    assert "is only held until" in daemon.command("status").stdout.splitlines()[0]
     assert "only being held; becomes true at" in daemon.command("explain", "node_is_healthy").stdout
     assert (doctor := daemon.command("doctor")).returncode == 1
     assert "it has recovered" in doctor.stdout

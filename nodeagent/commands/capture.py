@@ -10,9 +10,11 @@ from argparse import ArgumentParser
 from collections.abc import Callable
 from typing import Protocol, cast
 
+from nodeagent.advert import health, identity
 from nodeagent.advert.compose import as_found
 from nodeagent.commands.arguments import Arguments
 from nodeagent.commands.oneshot import survey_aloud
+from nodeagent.config.listing import toml
 from nodeagent.config.load import load
 from nodeagent.config.sources import DEFAULT_FILE
 from nodeagent.model import BadInput, RecordedFile
@@ -61,9 +63,11 @@ def main(arguments: CaptureArguments) -> int:
                 files[path] = file
         answers.update(trace["answers"])
     hide_version_arguments(config, answers)
+    of_the_agent = {each.name for each in (*health.ATTRIBUTES, *identity.ATTRIBUTES)}
+    found = {n: value for n, value in as_found(survey).values.items() if n not in of_the_agent}
     texts = {
         ANSWERS: json.dumps(answers, indent=1, sort_keys=True),
-        FINDINGS: json.dumps(as_found(survey).values, indent=1),
+        FINDINGS: json.dumps(found, indent=1),
         DEFAULT_FILE: probe_settings(config),
         "/proc/sys/kernel/osrelease": os.uname().release,
         "/proc/sys/kernel/arch": os.uname().machine,
@@ -106,12 +110,6 @@ def anonymiser() -> Callable[[str], str]:
 
 def probe_settings(config: Config) -> str:
     """The settings that a replay needs, as TOML."""
-
-    def toml(value: object) -> str:
-        if isinstance(value, dict):
-            pairs = (f"{json.dumps(key)} = {toml(each)}" for key, each in value.items())
-            return "{" + ", ".join(pairs) + "}"
-        return json.dumps(value, ensure_ascii=False)
 
     lines = []
     for probe in (probe for probe in PROBES if not probe.is_private):

@@ -89,7 +89,7 @@ def find_problems(now: State) -> Iterator[Trouble]:
     if now.advert.get(HEALTHY.name) is False:
         why = f"the node is not healthy: {now.reasons.get(HEALTHY.name, '')}"
         if hold := now.held.get(HEALTHY.name):
-            why = f"the node has recovered, and is held until {terminal.moment(hold['due'])}"
+            why += f"; it has recovered, and is only held until {terminal.moment(hold['due'])}"
         yield Trouble(CRITICAL, why, f"nodeagent explain {HEALTHY.name}")
     if warned := now.advert.get(WARNINGS.name):
         yield Trouble(WARNING, str(warned), "nodeagent doctor")

@@ -73,11 +73,21 @@ def unused_card(host: Host) -> str:
     return ""
 
 
+def state_of(host: Host, port: str) -> str:
+    return host.text(f"{port}/state").rpartition(" ")[2] or "unreadable"
+
+
+def rate_of(host: Host, port: str) -> Optional[float]:
+    """In Gb/s."""
+    rate = host.text(f"{port}/rate").partition(" ")[0]
+    return float(rate) if rate.replace(".", "", 1).isdecimal() else None
+
+
 def read_ports(host: Host, ports: list[str], verbs: dict[str, str], values: Found) -> Reading:
     rates, notes, samples = [], [], []
     for path in ports:
         device, _, port = path.split("/")[-3:]
-        state = host.text(f"{path}/state").rpartition(" ")[2] or "unreadable"
+        state = state_of(host, path)
         samples.append(ACTIVE.sample(state == "ACTIVE", device, port))
         layer = host.text(f"{path}/link_layer") or "InfiniBand"
         if state != "ACTIVE":
@@ -92,8 +102,7 @@ def read_ports(host: Host, ports: list[str], verbs: dict[str, str], values: Foun
             if layer in FLAGS:  # EFA's is "Unknown"
                 values[FLAGS[layer]] = True
             notes.append(f"{device} port {port} is active on {layer}")
-            rate = host.text(f"{path}/rate").partition(" ")[0]
-            rates += [float(rate)] if rate.replace(".", "", 1).isdecimal() else []
+            rates += [rate] if (rate := rate_of(host, path)) is not None else []
     values[RATE] = max(rates, default=None)
     status = OK if values[HAS_RDMA] else FAILED
     return Reading(status, "; ".join(notes[:4]), values, samples=samples)

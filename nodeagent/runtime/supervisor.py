@@ -112,17 +112,10 @@ class Supervisor:
 
     def adopt_stuck(self, uid: int) -> None:
         """Count the probes that earlier runs left hanging as ours, so that they do not pile up."""
-        host = Host()
-        for pid in processes.pids(host):
-            with suppress(OSError):  # it has ended
-                # Every probe is a batch process, and asking that is far cheaper than reading /proc.
-                is_batch = os.sched_getscheduler(pid) == os.SCHED_BATCH
-                if is_batch and (process := processes.describe(host, pid)):
-                    was_killed = process.pending_signals >> (signal.SIGKILL - 1) & 1
-                    is_ours = process.uid == uid or process.uid in SYSTEM_USERS
-                    is_stuck = was_killed and process.state == "D" and is_ours
-                    if is_stuck and (tag := processes.tag_of(pid)):
-                        self._killed[tag] = Killed(os.getpgid(pid), float("-inf"))
+        for pid, process in processes.left_hanging():
+            if process.uid in (uid, *SYSTEM_USERS) and (tag := processes.tag_of(pid)):
+                with suppress(OSError):  # it has ended
+                    self._killed[tag] = Killed(os.getpgid(pid), float("-inf"))
 
     def _survivor(self, tag: int) -> int:
         """A process or group that is left of the task with this tag, or 0."""

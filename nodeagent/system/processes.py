@@ -2,6 +2,8 @@
 
 import os
 import resource
+import signal
+from collections.abc import Iterator
 from contextlib import suppress
 from typing import NamedTuple, Optional
 
@@ -117,6 +119,18 @@ def set_tag(tag: int) -> None:
 def tag_of(pid: int) -> Optional[int]:
     limit = Host().text(f"/proc/{pid}/limits").partition("Max file locks")[2].split()[:1]
     return int(limit[0]) if limit and limit[0].isdecimal() else None
+
+
+def left_hanging() -> Iterator[tuple[int, Process]]:
+    """The probes, of any run, that have been killed and are still there."""
+    host = Host()
+    for pid in pids(host):
+        with suppress(OSError):  # it has ended
+            # Every probe is a batch process, and asking that is far cheaper than reading /proc.
+            if os.sched_getscheduler(pid) == os.SCHED_BATCH and (process := describe(host, pid)):
+                was_killed = process.pending_signals >> (signal.SIGKILL - 1) & 1
+                if was_killed and process.state == "D":
+                    yield pid, process
 
 
 def was_starved(pid: int, timeout: float) -> bool:

@@ -50,7 +50,7 @@ def test_a_mount_that_never_answers(pool):
     pool.await_readings("cvmfs:other.example.org", 100)
     assert pool.hung_probes() == 2  # the repository's and the program's
     assert f'probe="cvmfs",status="stuck",target="{OASIS}"}} 1.0' in pool.scrape()
-    assert re.search(f"stuck +cvmfs {OASIS}", pool.run("nodeagent status", user="alice").stdout)
+    assert re.search(f"WARNING:? +cvmfs {OASIS}", pool.run("nodeagent status", user="alice").stdout)
 
     # Neither one-shot runs nor restarts pile up more.
     for _ in range(2):

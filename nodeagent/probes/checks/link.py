@@ -5,7 +5,7 @@ from typing import Annotated, Optional
 from nodeagent.model import Metric
 from nodeagent.probes.checks.amounts import speed
 from nodeagent.probes.checks.base import Check, CheckSettings, Findings, flag
-from nodeagent.probes.infiniband import DEVICES
+from nodeagent.probes.infiniband import DEVICES, rate_of, state_of
 from nodeagent.settings import entry, matching
 from nodeagent.system.host import Host
 
@@ -47,15 +47,6 @@ class Link(Check[Settings]):
         if settings["min_speed"] and bits < settings["min_speed"]:
             findings.fault(f"{text}, not {settings['min_speed'] / 1e9:g} Gb/s")
         return findings.note(text)
-
-
-def state_of(host: Host, port: str) -> str:
-    return host.text(f"{port}/state").rpartition(" ")[2] or "unreadable"
-
-
-def rate_of(host: Host, port: str) -> Optional[float]:
-    rate = host.text(f"{port}/rate").partition(" ")[0]
-    return float(rate) if rate.replace(".", "", 1).isdecimal() else None
 
 
 def rdma_link(host: Host, name: str) -> Optional[tuple[str, float]]:

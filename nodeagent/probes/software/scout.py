@@ -5,7 +5,6 @@ import select
 import signal
 from binascii import crc32
 from collections.abc import Callable
-from contextlib import suppress
 
 from nodeagent.model import Overloaded
 from nodeagent.system import mounts, processes
@@ -21,15 +20,8 @@ def tag_for(pattern: str) -> int:
 
 def is_one_stuck(pattern: str) -> bool:
     """Whether an earlier scout for this pattern was killed and is still there."""
-    host, tag = Host(), tag_for(pattern)
-    for pid in processes.pids(host):
-        with suppress(OSError):  # it has ended
-            if os.sched_getscheduler(pid) == os.SCHED_BATCH and processes.tag_of(pid) == tag:
-                scout = processes.describe(host, pid)
-                was_killed = scout and scout.pending_signals >> (signal.SIGKILL - 1) & 1
-                if scout and was_killed and scout.state == "D" and scout.uid == os.geteuid():
-                    return True
-    return False
+    ours = (pid for pid, process in processes.left_hanging() if process.uid == os.geteuid())
+    return tag_for(pattern) in map(processes.tag_of, ours)
 
 
 def ends_in_time(pattern: str, look: Callable[[], object], seconds: float) -> bool:
