@@ -52,6 +52,8 @@ class Survey:
 
     def _take_targets(self) -> None:
         targets = configured_targets(self.config)
+        for probe in {each.probe for each in targets}:
+            probe.preload()
         self.conditional = {each.key: each for each in targets if each.probe.condition(each)}
         self.targets = {each.key: each for each in targets if each.key not in self.conditional}
 

@@ -7,10 +7,12 @@ from nodeagent.advert import health, identity
 from nodeagent.htcondor.reserved import is_knob, is_reserved
 from nodeagent.model import DIRECT, Attribute, Reading, Values, type_of
 from nodeagent.probes import DERIVED, PROBES, configured_targets
+from nodeagent.probes.base import Probe
 from nodeagent.settings import Config
 
 MAX_ATTRIBUTES = 6000
 HEALTH_KEY = "health"
+DISCOVERING = [probe for probe in PROBES if type(probe).may_discover is not Probe.may_discover]
 
 
 class Declaration(NamedTuple):
@@ -63,7 +65,7 @@ def declared(config: Config, readings: Mapping[str, Reading]) -> dict[str, Attri
 
 def discoverer(config: Config, name: str) -> str:
     """The probe that may find this name on the node, though the config lacks it; or ""."""
-    for probe in PROBES:
+    for probe in DISCOVERING:
         if (table := probe.table(config))["enabled"] and probe.may_discover(table, name):
             return probe.name
     return ""

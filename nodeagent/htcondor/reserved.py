@@ -13,19 +13,36 @@ LATER_KNOBS = """
     STARTER_HANDLES_ALIVES TILDE TREAT_REMOVE_EXEC_DIR_FAIL_AS_LV_FAIL UNAME_ARCH UNAME_OPSYS
     USERNAME
 """
-Names = tuple[frozenset[str], list[list[str]]]  # the words, and the patterns cut at each *
+
+
+class Names:
+    """Words and patterns with `*`. A large config asks after thousands of names."""
+
+    def __init__(self, text: str) -> None:
+        self.words = frozenset(text.split())
+        self.patterns = [word.split("*") for word in self.words if "*" in word]
+        self.heads = tuple(parts[0] for parts in self.patterns if parts[0])
+        self.tails = tuple(parts[-1] for parts in self.patterns if parts[-1] and not parts[0])
+        self.open_ended = [parts for parts in self.patterns if not (parts[0] or parts[-1])]
+
+    def __contains__(self, name: str) -> bool:
+        if name in self.words:
+            return True
+        if name.startswith("HAS_"):  # no knob does, whatever it ends in
+            return False
+        may_fit = name.startswith(self.heads) or name.endswith(self.tails)
+        return any(_fits(name, parts) for parts in (self.patterns if may_fit else self.open_ended))
 
 
 @cache
-def _parsed(text: str) -> Names:
-    words = text.split()
-    return frozenset(words), [word.split("*") for word in words if "*" in word]
+def _later_knobs() -> Names:
+    return Names(LATER_KNOBS)
 
 
 @cache
 def _reserved() -> Names:
     with open(os.path.join(os.path.dirname(__file__), "reserved.txt"), encoding="ascii") as file:
-        return _parsed("".join(line for line in file if not line.startswith("#")))
+        return Names("".join(line for line in file if not line.startswith("#")))
 
 
 def _fits(name: str, parts: list[str]) -> bool:
@@ -35,16 +52,8 @@ def _fits(name: str, parts: list[str]) -> bool:
 
 
 def is_reserved(name: str) -> bool:
-    return _is_among(name.upper(), _reserved())
+    return name.upper() in _reserved()
 
 
 def is_knob(name: str) -> bool:
-    return _is_among(name.upper(), _parsed(LATER_KNOBS))
-
-
-def _is_among(name: str, names: Names) -> bool:
-    words, patterns = names
-    if name in words:
-        return True
-    # No knob starts with HAS_, whatever it ends in.
-    return not name.startswith("HAS_") and any(_fits(name, parts) for parts in patterns)
+    return name.upper() in _later_knobs()

@@ -1,6 +1,5 @@
 """The agent's state as Prometheus metrics."""
 
-import sys
 import time
 from collections.abc import Iterator
 from types import SimpleNamespace
@@ -116,28 +115,10 @@ def exposition(metric: Metric, found: list[Sample]) -> bytes:
 
 
 def load_without_networking() -> None:
-    """Import the library for a process that lives long and only formats.
+    """For a process that only formats: the library's own server and push client take 9 MiB."""
+    from nodeagent.system.placeholders import import_without
 
-    On import it loads HTTP and TLS for its own server and its push client, 9 MiB in all. It gets
-    placeholders for them, so those parts of it do not work in this process.
-    """
-
-    class Placeholder(type):
-        """Serves as a module or a base class, and has every attribute."""
-
-        def __getattr__(cls, name: str) -> type:
-            if name.startswith("_"):
-                raise AttributeError(name)
-            return Placeholder(name, (), {})
-
-    absent: dict[str, Any] = {
-        name: Placeholder(name, (), {}) for name in NETWORKING if name not in sys.modules
-    }
-    sys.modules.update(absent)
-    import prometheus_client  # noqa: F401
-
-    for name in absent:
-        del sys.modules[name]
+    import_without("prometheus_client", NETWORKING)
 
 
 def textfile(value: Any) -> str:

@@ -22,6 +22,8 @@ LEVELS = (
     "avx avx2 bmi1 bmi2 f16c fma abm movbe xsave",
     "avx512f avx512bw avx512cd avx512dq avx512vl",
 )
+# What archspec imports for macOS and Windows, and pathlib for URLs: half of its time.
+NOT_FOR_LINUX = ("subprocess", "archspec.vendor.cpuid.cpuid", "urllib.parse")
 
 
 def declare(name: str, kind: ValueType, meaning: str) -> Attribute:
@@ -72,6 +74,9 @@ class Cpu(Probe[Settings, None]):
 
     def prepare(self, host: Host, target: Target[Settings]) -> None:
         if host.live and target.name == "archspec":
+            from nodeagent.system.placeholders import import_without
+
+            import_without("archspec.cpu", NOT_FOR_LINUX)
             import archspec.cpu
 
             len(archspec.cpu.TARGETS)  # loads its data file

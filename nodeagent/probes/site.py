@@ -4,7 +4,6 @@ import re
 from collections.abc import Iterator
 from fnmatch import fnmatchcase
 from functools import lru_cache
-from importlib import import_module
 from typing import Annotated, Optional
 
 from nodeagent.htcondor import OFFLINE_GPUS, classad
@@ -100,9 +99,9 @@ class SiteProbe(Probe[Settings, list[str]]):
     def denial(self, target: Target[Settings], memo: Optional[list[str]]) -> Found:
         return dict.fromkeys(target.attributes(memo or ()))
 
-    def prepare(self, host: Host, target: Target[Settings]) -> None:
-        for module in ("cron_output", "evaluation", "tools"):
-            import_module(f"nodeagent.htcondor.{module}")
+    def preload(self) -> None:
+        from nodeagent.htcondor import cron_output, evaluation, tools  # noqa: F401
+
         is_reserved("")  # reads its list
 
     def read(self, host: Host, target: Target[Settings], memo: Optional[list[str]]) -> Reading:

@@ -32,11 +32,7 @@ TEAR_DOWN = "ip link del wire; umount -l /opt/shared; systemctl stop nfs-server"
 # As chrony does it: the modes for the error bound and the estimated error, then those two.
 TELL_THE_KERNEL = """python3 -c 'import ctypes, struct
 ctypes.CDLL(None).adjtimex(struct.pack("Illll", 12, 0, 0, {0}, {0}) + bytes(200))'"""
-# An error in a real file system's records. It is on no loop device, which a container could make.
-CORRUPT = """
-modprobe brd rd_nr=1 rd_size=4096; mkfs.ext4 -q /dev/ram0; mount /dev/ram0 /mnt
-echo on purpose > /sys/fs/ext4/ram0/trigger_fs_error; umount /mnt
-"""
+CORRUPT = "echo on purpose > /sys/fs/ext4/vda/trigger_fs_error"
 
 
 def test_faults_of_the_clock_a_link_and_a_disk(machine):
@@ -56,4 +52,4 @@ def test_faults_of_the_clock_a_link_and_a_disk(machine):
         machine.sh(f"{TELL_THE_KERNEL.format(2_500_000)}; ip link set far down; {CORRUPT}")
         await_status("the clock is 2.500s off, over 1s")
         await_status("WIRE_OK is false (wire is lowerlayerdown)")
-        await_status("EXT4-fs error (device ram0)")
+        await_status("EXT4-fs error (device vda)")

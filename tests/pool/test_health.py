@@ -11,16 +11,16 @@ EXAMPLES = PROJECT / "config/examples"
 START_LINE = (EXAMPLES / "health.conf").read_text()
 JOB = """executable = /bin/sh
 arguments = "-c '{}'"
-request_cpus = {}
+{}
 request_memory = 64
 request_disk = 1M
 +Trial = true
 queue {}"""
 
 
-def submit(pool, owner, script, count, cpus=1):
+def submit(pool, owner, script, count, lines=""):
     pool.sh(f"id {owner} || useradd --create-home {owner}")
-    pool.sh("condor_submit -terse", user=owner, stdin=JOB.format(script, cpus, count))
+    pool.sh("condor_submit -terse", user=owner, stdin=JOB.format(script, lines, count))
 
 
 def queued(pool, constraint="true"):
@@ -36,7 +36,8 @@ def no_history(pool):
 
 
 def test_a_black_hole_closes_and_tries_again(pool, no_history):
-    pool.configure_condor(START_LINE)
+    # The limit keeps one owner from taking every slot.
+    pool.configure_condor(f"{START_LINE}CONCURRENCY_LIMIT_DEFAULT = 2")
     pool.start_agent(f'{QUICK.replace("1s", "60s")}[jobs]\nfailures = 8\nclose_for = "10s"')
 
     # Evictions, and then one user's broken jobs.
@@ -52,14 +53,17 @@ def test_a_black_hole_closes_and_tries_again(pool, no_history):
     assert len(pool.state["history"]["NODE_IS_HEALTHY"]) == 1
 
     pool.sh("condor_off -negotiator")
+    eventually(lambda: pool.run("pgrep condor_negotiat").returncode)
     for owner, code in (("alice", 3), ("bob", 4)):
-        submit(pool, owner, f"test -e /opt/mended || exit {code}", 40, cpus=2)
+        submit(
+            pool, owner, f"test -e /opt/mended || exit {code}", 40, f"concurrency_limits = {owner}"
+        )
     pool.sh("condor_on -negotiator")
     pool.expect("JOBS_OK", "false", within=90)
     status = pool.value("NODE_STATUS")
     assert all(word in status for word in ("alice", "exit code 3", "bob", "exit code 4")), status
     eventually(lambda: not queued(pool, "JobStatus == 2"))
-    assert queued(pool) >= 80 - 8 - 2 * 3
+    assert queued(pool) >= 80 - 8 - 3 * 4
 
     def ledger():
         return pool.state["readings"]["jobs:"]["memo"]["ledger"]
@@ -71,7 +75,7 @@ def test_a_black_hole_closes_and_tries_again(pool, no_history):
     pool.expect("NODE_IS_HEALTHY")
 
 
-def test_the_worker_example_under_the_unit(pool):
+def test_the_worker_example_under_the_unit(pool, no_history):
     """With this node's names in it. A container has no kernel log, nor a clock of its own."""
     text = (EXAMPLES / "worker.toml").read_text()
     assert len(text.splitlines()) < 40
