@@ -6,7 +6,7 @@ import socket
 import time
 from collections.abc import Callable
 from contextlib import suppress
-from typing import Optional
+from typing import NamedTuple, Optional
 
 from nodeagent.daemon.pacing import Budget
 from nodeagent.runtime.loop import Callback, Loop, Timer
@@ -62,6 +62,14 @@ class ProcessWatch:
             self._pidfd = None
 
 
+class MountChange(NamedTuple):
+    """Mount points, by what happened there."""
+
+    released: set[str]  # unmounted, and autofs will mount them again for whoever looks
+    unserved: set[str]  # autofs itself has left, as it does for a moment when it is restarted
+    others: set[str]
+
+
 class MountWatch:
     """Reports the mount points at which something has changed.
 
@@ -69,7 +77,7 @@ class MountWatch:
     reading is followed by a pause in proportion to the table's size.
     """
 
-    def __init__(self, loop: Loop, on_change: Callable[[set[str]], object]) -> None:
+    def __init__(self, loop: Loop, on_change: Callable[[MountChange], object]) -> None:
         self.loop, self.on_change = loop, on_change
         self._table = os.open(mounts.MOUNTINFO, os.O_RDONLY)
         self._lines = self._read()
@@ -86,11 +94,26 @@ class MountWatch:
 
     def _changed(self) -> None:
         self.loop.forget(self._table)  # the kernel remembers an event that comes in the pause
-        began, lines = time.process_time(), self._read()
-        changed, self._lines = lines ^ self._lines, lines
-        self.on_change({mount.point for mount in mounts.parse(os.fsdecode(b"".join(changed)))})
-        pause = sum(map(len, lines)) / TABLE_BYTES_A_SECOND
+        began = time.process_time()
+        self.catch_up()
+        pause = sum(map(len, self._lines)) / TABLE_BYTES_A_SECOND
         self.loop.after(max(pause, self._budget.spend(time.process_time() - began)), self._listen)
+
+    def catch_up(self) -> None:
+        """Report changes now. An unmount raises other events too, which can come first."""
+        before, self._lines = self._lines, self._read()
+        gone, new = _parsed(before - self._lines), _parsed(self._lines - before)
+        autofs = {line.split()[0].decode() for line in before if gone and b" - autofs " in line}
+        others = {each.point for each in gone if autofs.isdisjoint((each.id, each.parent))}
+        others.update(each.point for each in new)
+        unserved = {each.point for each in gone if each.id in autofs} - others
+        if gone or new:
+            released = {each.point for each in gone} - unserved - others
+            self.on_change(MountChange(released, unserved, others))
+
+
+def _parsed(lines: set[bytes]) -> list[mounts.Mount]:
+    return mounts.parse(os.fsdecode(b"".join(lines)))
 
 
 class LinkWatch:

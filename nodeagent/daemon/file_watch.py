@@ -81,6 +81,7 @@ class FileWatch:
 
     def __init__(self, supervisor: Supervisor, on_change: Callable[[set[str]], object]) -> None:
         self.supervisor, self.loop, self.on_change = supervisor, supervisor.loop, on_change
+        self.heeded: Callable[[set[str]], set[str]] = set  # which keys' events are to be reported
         self.user: Optional[User] = None
         self._interests: dict[str, Interest] = {}
         self._keys: dict[int, dict[str, set[str]]] = {}  # by watch, then by name
@@ -175,11 +176,11 @@ class FileWatch:
                 changed.update(names.get(event.name, ()))
             if self._being_set and len(self._unclaimed) < 10_000:
                 self._unclaimed.add((event.watch, event.name))
+        if changed := changed and self.heeded(changed):
+            self._report(changed)
         if pause := self._budget.spend(time.process_time() - began):
             self.loop.forget(descriptor)
             self.loop.after(pause, self._listen)
-        if changed:
-            self._report(changed)
 
     def _report(self, keys: set[str]) -> None:
         self.drop(keys)

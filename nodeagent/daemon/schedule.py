@@ -3,7 +3,7 @@
 import time
 
 from nodeagent.advert.policy import until_next
-from nodeagent.daemon.events import LinkWatch, MountWatch, ProcessWatch
+from nodeagent.daemon.events import LinkWatch, MountChange, MountWatch, ProcessWatch
 from nodeagent.daemon.file_watch import FileWatch, Sighting
 from nodeagent.daemon.pacing import Budget, Rereader
 from nodeagent.model import OK, Reading
@@ -18,6 +18,9 @@ FIRST_RETRY, LONGEST_RETRY = 10, 1800
 LOOK_AGAIN_AFTER = (1, 2, 3, 3, 5, 10, 20, 40)
 # An RDMA port's state follows its network link's by a moment.
 LINK_SETTLES_IN = 1
+# Mounting again what an admin has just unmounted hangs the restart of autofs that comes next.
+REST_AFTER_UNMOUNT = 30
+AUTOFS_RESTARTS_IN = 5
 
 
 class Plan:
@@ -28,6 +31,13 @@ class Plan:
         self.process = ProcessWatch(schedule.loop, lambda: schedule.process_exited(key))
         self.early_looks: list[int] = []
         self.retry = 0.0  # the last pause after a reading that could not tell
+        self.due_at = 0.0
+        self.rests_until = 0.0  # till then neither the interval nor a file or a process prompts it
+
+    def read_in(self, seconds: float) -> None:
+        now = time.monotonic()
+        self.due_at = max(now + seconds, self.rests_until)
+        self.due.start(self.due_at - now)
 
 
 class Schedule:
@@ -40,7 +50,8 @@ class Schedule:
         self._for_others = Rereader(survey, Budget(share=0.001, burst=0.2))
         self._files = FileWatch(survey.supervisor, self._for_paths.request)
         self._link_settled = Timer(self.loop, lambda: self.happened("link change"))
-        MountWatch(self.loop, self._mounts_changed)
+        self._mounts = MountWatch(self.loop, self._mounts_changed)
+        self._files.heeded = self._awake
         LinkWatch(self.loop, self._link_changed)
 
     def follow_config(self) -> None:
@@ -56,6 +67,9 @@ class Schedule:
         plan = self._plans.get(target.key) or Plan(self, target.key)
         self._plans[target.key] = plan
         plan.process.follow(reading.watch)
+        others = target.probe.share(target, reading)
+        for key in self._not_resting({f"{target.probe.name}:{name}" for name in others}):
+            self.survey.request(key, outdated=True)
         if not reading.has_hung:  # else the child that sets the watches would hang as well
             seen = Sighting(reading.status == OK, time.time() - reading.seconds)
             self._files.follow(target.key, reading.paths, seen)
@@ -70,7 +84,7 @@ class Schedule:
         elif plan.early_looks:
             wait = min(wait, plan.early_looks.pop(0))
         plan.retry = wait if reading.unsure else 0
-        plan.due.start(wait)
+        plan.read_in(wait)
 
     def happened(self, event: Event) -> None:
         targets = self.survey.targets.values()
@@ -78,26 +92,53 @@ class Schedule:
 
     def process_exited(self, key: str) -> None:
         """If it served a mount, all that lies on the mount has gone with it."""
-        if target := self.survey.targets.get(key):
+        if self._awake({key}) and (target := self.survey.targets.get(key)):
             self._plans[key].early_looks = list(LOOK_AGAIN_AFTER)
             self.survey.request(key, outdated=True)
-            self._reread_below(set(target.probe.paths(target)), but=key)
+            self._reread(self._below(set(target.probe.paths(target))), but=key)
 
     def _link_changed(self) -> None:
         if not self._link_settled.is_set:
             self._link_settled.start(LINK_SETTLES_IN)
         self.happened("link change")
 
-    def _mounts_changed(self, points: set[str]) -> None:
-        if self._reread_below(points):
+    def _mounts_changed(self, change: MountChange) -> None:
+        released, unserved, others = map(self._below, change)
+        if released or unserved or others:
             self.survey.forget_mounts()
+        for key in released & self._plans.keys():
+            plan = self._plans[key]
+            if plan.early_looks:  # its process has crashed, and the unmount makes way for a new one
+                others.add(key)
+            else:
+                plan.process.follow(0)
+                plan.rests_until = time.monotonic() + REST_AFTER_UNMOUNT
+                plan.read_in(plan.due_at - time.monotonic())
+        for key in unserved & self._plans.keys():
+            self._plans[key].rests_until = time.monotonic() + AUTOFS_RESTARTS_IN
+            self._plans[key].read_in(0)
+        for key in others & self._plans.keys():
+            self._plans[key].rests_until = 0
+        self._reread(others)
 
-    def _reread_below(self, points: set[str], but: str = "") -> bool:
-        keys = self._files.passing_through(points) | {
+    def _awake(self, keys: set[str]) -> set[str]:
+        """Those for which an event is more than a side effect of a clean unmount."""
+        self._mounts.catch_up()
+        return self._not_resting(keys)
+
+    def _not_resting(self, keys: set[str]) -> set[str]:
+        now = time.monotonic()
+        return {key for key in keys if key not in self._plans or self._plans[key].rests_until < now}
+
+    def _below(self, points: set[str]) -> set[str]:
+        if not points:
+            return set()
+        return self._files.passing_through(points) | {
             key
             for key, target in self.survey.targets.items()
             if any(lies_on(path, point) for path in target.probe.paths(target) for point in points)
         }
+
+    def _reread(self, keys: set[str], but: str = "") -> None:
         self._files.drop(keys)  # their watches are on what was mounted there before
         self._for_paths.request(keys - {but})
-        return bool(keys)

@@ -88,6 +88,10 @@ class Probe(Generic[Settings, Memo]):
         """A rule over the advert. While it is not true, the target is not read."""
         return None
 
+    def share(self, target: Target[Settings], reading: Reading) -> list[str]:
+        """Runs in the daemon, whose later children see what it keeps. Names targets to reread."""
+        return []
+
     def remedy(self, target: Target[Settings], has_hung: bool) -> str:
         """Advice for a fault whose reading brings none."""
         return f"mend it, then check with `nodeagent probe {self.name}`"

@@ -134,16 +134,21 @@ class Host:
         finally:
             os.close(file)
 
+    def xattr(self, path: str, name: str) -> Optional[str]:
+        """None if there is no such attribute. A capture does not hold it."""
+        try:
+            return os.getxattr(self.locate(path), name).decode(errors="replace")
+        except OSError as error:
+            if error.errno in (errno.ENODATA, errno.ENOTSUP):
+                return None
+            raise
+
     def number_xattr(self, path: str, name: str) -> Optional[int]:
         def read() -> Optional[int]:
             try:
-                return int(os.getxattr(self.locate(path), name))
+                return int(self.xattr(path, name) or "")
             except ValueError:
                 return None
-            except OSError as error:
-                if error.errno in (errno.ENODATA, errno.ENOTSUP):
-                    return None
-                raise
 
         return self.ask(f"xattr {name} {path}", read, anywhere=True)
 

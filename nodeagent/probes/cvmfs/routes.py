@@ -1,0 +1,103 @@
+"""Fetch a repository's manifest as its client would: from its hosts, through its proxies."""
+
+import _thread
+import time
+from contextlib import suppress
+from typing import NamedTuple, Optional
+
+from nodeagent.model import Overloaded
+from nodeagent.system import http
+from nodeagent.system.host import Host
+
+MAX_ROUTES = 64
+# The likeliest route has this long alone. Then all are tried at once, so that hangs do not add up.
+HEAD_START = 1
+# A proxy may answer from its cache, but only if it has heard from the server so lately.
+HEADERS = ("Cache-Control: max-age=10",)
+NO_WAY_TO_THE_SERVER = (502, 503, 504)
+
+
+class Route(NamedTuple):
+    """One of a repository's hosts, and one of its proxies."""
+
+    manifest: http.Address
+    proxy: Optional[http.Address]
+
+    @property
+    def name(self) -> str:
+        """The same for all repositories on that server."""
+        return self.manifest.origin + (f" through {self.proxy.origin}" if self.proxy else "")
+
+
+class Reply(NamedTuple):
+    """What came of one request."""
+
+    fault: str = ""
+    is_refusal: bool = False  # the server answered, and so may have other repositories
+    revision: Optional[int] = None
+
+
+def of_client(host: Host, path: str) -> list[Route]:
+    """The one in use first. None, if the client has any way that is not HTTP."""
+
+    def listed(name: str) -> list[str]:
+        # Older clients tell only the proxy that is in use.
+        texts = (host.xattr(path, f"user.{each}") or "" for each in (name, f"{name}_list"))
+        return list(dict.fromkeys(" ".join(texts).replace(";", " ").replace("|", " ").split()))
+
+    try:
+        hosts = [http.parse(f"{url.rstrip('/')}/.cvmfspublished") for url in listed("host")]
+        proxies = [
+            None if url == "DIRECT" else http.parse(url if "://" in url else f"http://{url}")
+            for url in (listed("proxy") if hosts else ())
+        ]
+    except ValueError:
+        return []
+    # Ordered so that the limit leaves out no host and no proxy, only pairs of them.
+    pairs = sorted(((h, p) for h in range(len(hosts)) for p in range(len(proxies))), key=min)
+    return [Route(hosts[h], proxies[p]) for h, p in pairs[:MAX_ROUTES]]
+
+
+def ask(route: Route, timeout: float) -> Reply:
+    try:
+        # The client checks a manifest by its signature, and has authorities of its own for TLS.
+        response = http.get(route.manifest, route.proxy, timeout, HEADERS, verify=False)
+    except ImportError:  # of ssl, by a user who cannot read it: nothing is known against the route
+        return Reply()
+    except OSError as error:
+        return Reply(error.strerror or str(error))
+    if 300 <= response.status < 400:  # the client may be set to follow it
+        return Reply()
+    if response.status != 200:
+        return Reply(f"HTTP {response.status}", response.status not in NO_WAY_TO_THE_SERVER)
+    for line in response.body.partition(b"\n--\n")[0].split(b"\n"):
+        if line.startswith(b"S") and line[1:].isdigit() and len(line) < 20:
+            return Reply(revision=int(line[1:]))
+    return Reply("the answer is no manifest", is_refusal=True)
+
+
+def ask_until_one_works(first: Route, then: list[Route], timeout: float) -> dict[str, Reply]:
+    """By the route's name. If none works, every route has a reply."""
+    replies: list[tuple[str, Reply]] = []
+    news = _thread.allocate_lock()  # threads, since the lookup of a name has no timeout
+
+    def work(route: Route) -> None:
+        replies.append((route.name, ask(route, timeout)))
+        with suppress(RuntimeError):
+            news.release()
+
+    def has_worked(routes: list[Route], count: int, seconds: float) -> bool:
+        deadline = time.monotonic() + seconds
+        try:
+            for route in routes:
+                _thread.start_new_thread(work, (route,))
+        except RuntimeError:
+            raise Overloaded("cannot start a thread") from None
+        while len(replies) < count and all(reply.fault for _, reply in replies):
+            if not news.acquire(timeout=max(deadline - time.monotonic(), 0)):
+                break
+        return not all(reply.fault for _, reply in replies)
+
+    if has_worked([first], 1, HEAD_START) or has_worked(then, 1 + len(then), timeout):
+        return dict(sorted(replies, key=lambda each: not each[1].fault))  # a success stands
+    return {route.name: Reply("timed out") for route in (first, *then)} | dict(replies)
