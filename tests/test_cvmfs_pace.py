@@ -116,7 +116,7 @@ def test_events_ask_at_once_but_not_without_limit(monkeypatch):
     for _ in range(100):
         node.now += 0.1
         node.read("r", is_prompted=True, last_error=node.now)
-    assert node.requests["a"] in (4, 5)
+    assert node.requests["a"] in range(15, 21)
 
 
 @pytest.mark.parametrize(

@@ -80,6 +80,9 @@ class MountWatch:
     def __init__(self, loop: Loop, on_change: Callable[[MountChange], object]) -> None:
         self.loop, self.on_change = loop, on_change
         self._table = os.open(mounts.MOUNTINFO, os.O_RDONLY)
+        # Polling clears the kernel's mark of a change, so `catch_up` polls a descriptor of its own.
+        self._news = select.poll()
+        self._news.register(os.open(mounts.MOUNTINFO, os.O_RDONLY), select.POLLPRI)
         self._lines = self._read()
         self._budget = Budget(share=0.002, burst=0.1)  # for a short table and very many targets
         self._listen()
@@ -101,6 +104,8 @@ class MountWatch:
 
     def catch_up(self) -> None:
         """Report changes now. An unmount raises other events too, which can come first."""
+        if not self._news.poll(0):
+            return
         before, self._lines = self._lines, self._read()
         gone, new = _parsed(before - self._lines), _parsed(self._lines - before)
         autofs = {line.split()[0].decode() for line in before if gone and b" - autofs " in line}

@@ -20,10 +20,10 @@ class Handler(BaseHTTPRequestHandler):
         site.requests.append((self.path, self.headers))
         while site.hangs:
             time.sleep(0.05)
-        status, body = site.answer(self.path)
+        status, body, headers = site.answer(self.path, self.headers)
         with suppress(OSError):
             self.send_response(status)
-            for name, value in {"Content-Length": len(body), **site.headers}.items():
+            for name, value in {"Content-Length": len(body), **headers, **site.headers}.items():
                 self.send_header(name, value)
             self.end_headers()
             self.wfile.write(body)
@@ -69,29 +69,38 @@ class Server(Site):
         self.revision, self.statuses = 100, {}
         super().__init__(port, tls)
 
-    def answer(self, path):
+    def answer(self, path, headers):
         name = path.removeprefix("/cvmfs/").partition("/")[0]
         if name in self.statuses:
-            return self.statuses[name], b"<html>\nSorry\n</html>"
+            return self.statuses[name], b"<html>\nSorry\n</html>", {}
         manifest = f"C{'0' * 40}\nB1024\nD240\nS{self.revision}\nN{name}\n--\n"
-        return 200, manifest.encode() + b"\xff\nS1\n"  # the signature is binary
+        return 200, manifest.encode() + b"\xff\nS1\n", {}  # the signature is binary
 
 
 class Proxy(Site):
-    """Like Squid, it answers 503 for a server that it cannot reach."""
+    """Like Squid: for a server that it cannot reach it gives an old manifest, or else 503."""
 
-    def answer(self, path):
+    def __init__(self, port=0):
+        self.manifests = {}
+        super().__init__(port)
+
+    def answer(self, path, headers):
         url = urlsplit(path)
         assert url.hostname == "127.0.0.1"
         connection = http.client.HTTPConnection(url.netloc, timeout=60)
         try:
             connection.request("GET", url.path)
             response = connection.getresponse()
-            return response.status, response.read()
+            body = response.read()
         except OSError:
-            return 503, b""
+            if path in self.manifests and headers["Cache-Control"] != "no-cache":
+                return 200, self.manifests[path], {"Age": 60}
+            return 503, b"", {}
         finally:
             connection.close()
+        if response.status == 200 and path.endswith(".cvmfspublished"):
+            self.manifests[path] = body
+        return response.status, body, {}
 
 
 if __name__ == "__main__":

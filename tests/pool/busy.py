@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from tests.pool.pool import DIRECT, HAS_OASIS, OASIS, Pool
-from tests.support import eventually
+from tests.support import PROJECT, eventually
 
 SLOTS, QUEUED, JOB_SECONDS = 8, 500, 3
 TOOL = "#!/bin/sh\necho 1.0\n"
@@ -30,6 +30,19 @@ def install_site_probe(pool):
     pool.write("/opt/fine", "")
 
 
+def mount_with_a_server(pool, **control):
+    """The units `fuse-server` and `fuse-proxy` stand behind the client."""
+    pool.write("/root/web.py", (PROJECT / "tests/fakes/web.py").read_text())
+    for kind, port in (("server", 8000), ("proxy", 3128)):
+        pool.sh(f"systemd-run -q --collect -u fuse-{kind} python3 /root/web.py {kind} {port}")
+    url, proxy = f"http://127.0.0.1:8000/cvmfs/{OASIS}", "http://127.0.0.1:3128"
+    eventually(lambda: pool.run(f"curl -fs -x {proxy} {url}/.cvmfspublished").returncode == 0)
+    pool.mount(hosts=[url], proxies=[proxy], **control)
+
+
+SERVER_DOWN = Fault(
+    mount_with_a_server, "", HAS_OASIS, f"/cvmfs/{OASIS}/uncached", "systemctl stop fuse-server"
+)
 APP = '[software.app]\ncommand = "/opt/sw/app/run"\n'
 FAULTS = {
     "client killed": Fault(

@@ -5,6 +5,7 @@ import time
 
 import pytest
 
+from tests.pool.busy import SERVER_DOWN, SLOTS, jobs_lost, mount_with_a_server
 from tests.pool.pool import DIRECT, FRAGMENT, HAS_OASIS, INCLUDE, OASIS, QUICK
 from tests.support import eventually
 
@@ -70,18 +71,31 @@ def test_a_one_shot_probe_that_hangs_does_not_hold_its_pipe(pool):
     assert pool.hung_probes() == 1
 
 
-def test_io_errors_an_unreadable_canary_and_a_stale_revision(pool):
-    pool.mount()
+def test_a_full_cache_an_unreadable_canary_and_a_stale_revision(pool):
+    pool.sh("mkdir /opt/cache; mount -t tmpfs -o size=1m tmpfs /opt/cache; mkdir /opt/cache/shared")
+    pool.write("/opt/default.local", "CVMFS_CACHE_BASE=/opt/cache")
+    pool.sh("mkdir -p /etc/cvmfs; ln -sf /opt/default.local /etc/cvmfs")  # so that a reset ends it
+    mount_with_a_server(pool, cache="/opt/cache/shared")
     pool.mount("nfs.example.org", xattrs=None)
-    pool.start_agent(QUICK + FAST_CVMFS + f'error_window = 4\ncanary = {{"{OASIS}" = "tool"}}')
+    pool.start_agent(QUICK + FAST_CVMFS + f'canary = {{"{OASIS}" = "tool"}}')
     pool.expect("HAS_CVMFS_nfs_example_org && CVMFS_nfs_example_org_REVISION =?= undefined")
     pool.assert_idle("requirements = CVMFS_oasis_opensciencegrid_org_REVISION >= 101")
-    pool.tell(xattrs={"nioerr": 1})
+    pool.run("cp /dev/zero /opt/cache/filler")
     pool.expect(HAS_OASIS, "false")
+    assert "No space left" in pool.run(f"cat /cvmfs/{OASIS}/uncached").stderr
+    pool.sh("rm /opt/cache/filler")
     pool.expect(HAS_OASIS)
     pool.tell(eio=True)
     pool.expect(HAS_OASIS, "false")
     assert "cannot read" in pool.state["reasons"][HAS_OASIS]
+
+
+@pytest.mark.parametrize(("config", "most"), [("", 4 * (SLOTS - 1)), ("[gate]\n", SLOTS - 1)])
+def test_a_server_that_goes_down_under_a_full_queue(pool, config, most):
+    queue, _ = jobs_lost(pool, SERVER_DOWN, config, slots=SLOTS - 1)
+    print("LOST", queue.lost)
+    assert queue.lost <= most
+    assert "no server gives" in pool.state["reasons"][HAS_OASIS]
 
 
 def test_a_flapping_repository_costs_one_update(pool):

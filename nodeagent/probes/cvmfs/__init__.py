@@ -191,8 +191,7 @@ class Cvmfs(Probe[Settings, Memo]):
 
         errors = host.number_xattr(path, "user.nioerr")
         client = remembered(last, host.number_xattr(path, "user.pid") or 0, errors or 0, target)
-        faults = self.faults(host, target, client, is_fuse=revision is not None)
-        fault, remedy = next((each for each in faults if each[0]), ("", ""))
+        fault, remedy = self.first_fault(host, target, client, is_fuse=revision is not None)
 
         latest = client["server"]["turn"]["revision"] if client["server"] else None
         lag = None if latest is None or revision is None else max(latest - revision, 0)
@@ -207,24 +206,28 @@ class Cvmfs(Probe[Settings, Memo]):
             return reading._replace(why={name: "there are no xattrs, as over NFS"})
         return reading
 
-    def faults(
+    def first_fault(
         self, host: Host, target: Target[Settings], client: Client, is_fuse: bool
-    ) -> Iterator[tuple[Optional[str], str]]:
-        """What each check has against a client that answers, if anything, and the remedy."""
+    ) -> tuple[str, str]:
+        """Why a job would fail although the client answers, and the remedy; or two blanks."""
         (path,) = self.paths(target)
         if is_fuse or client["pid"]:  # a capture holds each verdict, and so names no server
-            yield (
-                host.ask(f"cache of {path}", lambda: cache_fault(target, client)),
-                "free or mend that disk; CVMFS_QUOTA_LIMIT must fit on it",
-            )
-            yield (
-                host.ask(f"server of {path}", lambda: self.server_fault(host, target, client)),
-                f"check the proxies and servers that `cvmfs_config stat -v {target.name}` names",
-            )
-        if canary := target.settings["canary"].get(target.name):
-            yield canary_fault(host, f"{path}/{canary}"), ""
+            fault = host.ask(f"cache {path}", lambda: cache_fault(target, client))
+            remedy = "free or mend that disk; CVMFS_QUOTA_LIMIT must fit on it"
+            if not fault:
+                fault = host.ask(f"server {path}", lambda: self.server_fault(host, target, client))
+                remedy = f"check the servers and proxies in `cvmfs_config stat -v {target.name}`"
+            if fault:
+                client["bursts"] = []  # this explains them, so they must not outlast it
+                return fault, remedy
+        try:
+            if canary := target.settings["canary"].get(target.name):
+                host.touch(f"{path}/{canary}")
+        except OSError as error:
+            return f"cannot read {path}/{canary}: {error.strerror}", ""
         if len(client["bursts"]) >= BURSTS_THAT_DENY:
-            yield "the client keeps having I/O errors", f"see `attr -g logbuffer {path}`"
+            return "the client keeps having I/O errors", f"see `attr -g logbuffer {path}`"
+        return "", ""
 
     def server_fault(self, host: Host, target: Target[Settings], client: Client) -> str:
         (path,), settings, node = self.paths(target), target.settings, Host()
@@ -282,14 +285,6 @@ def cache_fault(target: Target[Settings], client: Client) -> str:
         client["config_read_at"] = now
         fault = client["cache"] and cache.fault(node, client["cache"], client["pid"])
     return fault
-
-
-def canary_fault(host: Host, path: str) -> str:
-    try:
-        host.touch(path)
-    except OSError as error:
-        return f"cannot read {path}: {error.strerror}"
-    return ""
 
 
 def is_refused_by_client(host: Host, path: str) -> bool:

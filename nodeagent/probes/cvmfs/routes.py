@@ -13,7 +13,7 @@ MAX_ROUTES = 64
 # The likeliest route has this long alone. Then all are tried at once, so that hangs do not add up.
 HEAD_START = 1
 # A proxy may answer from its cache, but only if it has heard from the server so lately.
-HEADERS = ("Cache-Control: max-age=10",)
+FRESH_FOR = 5
 NO_WAY_TO_THE_SERVER = (502, 503, 504)
 
 
@@ -58,10 +58,22 @@ def of_client(host: Host, path: str) -> list[Route]:
     return [Route(hosts[h], proxies[p]) for h, p in pairs[:MAX_ROUTES]]
 
 
+def fetch(route: Route, timeout: float) -> http.Response:
+    def get(caching: str) -> http.Response:
+        # The client checks a manifest by its signature, and has authorities of its own for TLS.
+        headers = (f"Cache-Control: {caching}",)
+        return http.get(route.manifest, route.proxy, timeout, headers, verify=False)
+
+    response = get(f"max-age={FRESH_FOR}")
+    # When Squid cannot reach the server, it goes on giving its old copy unless told not to.
+    age = response.headers.get("age", "")[:9]
+    is_old = route.proxy and age.isdecimal() and int(age) > FRESH_FOR + 2  # clocks differ a little
+    return get("no-cache") if is_old else response
+
+
 def ask(route: Route, timeout: float) -> Reply:
     try:
-        # The client checks a manifest by its signature, and has authorities of its own for TLS.
-        response = http.get(route.manifest, route.proxy, timeout, HEADERS, verify=False)
+        response = fetch(route, timeout)
     except ImportError:  # of ssl, by a user who cannot read it: nothing is known against the route
         return Reply()
     except OSError as error:

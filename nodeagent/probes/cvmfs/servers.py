@@ -9,8 +9,10 @@ from nodeagent.probes.cvmfs.routes import Reply, Route
 
 ASK_EVERY = 60
 # However many events there are, an answer stands for this long.
-LEAST_GAP = 2
-LONGEST_TURN = 15
+LEAST_GAP = 0.5
+# A reading may come this much off its beat.
+LEEWAY = 2
+LONGEST_TURN = 15  # seconds, if every route hangs
 NEVER = -1e9
 
 
@@ -144,7 +146,7 @@ class Board:
 
 def due_after(interval: float) -> float:
     """An answer's age from which the next reading would come too late to ask in its place."""
-    return (math.ceil(ASK_EVERY / interval) - 1) * interval + min(interval / 2, LEAST_GAP)
+    return (math.ceil(ASK_EVERY / interval) - 1) * interval + min(interval / 2, LEEWAY)
 
 
 def is_refused(standing: Standing) -> bool:
