@@ -40,7 +40,7 @@ class Node:
     def read(self, names, is_prompted=False, last_error=NEVER):
         occasion, found = Occasion(self.interval, is_prompted, last_error), {}
         for name in names:
-            routes = [Route(parse(f"http://{host}/{name}"), None) for host in self.hosts[name]]
+            routes = [Route(parse(f"http://{at}/{name}"), None, at) for at in self.hosts[name]]
             found[name] = copy.deepcopy(self.board).check(name, routes, occasion, self.ask)
         self.faults.update((name, each["fault"]) for name, each in found.items())
         outdated = {other for name, each in found.items() for other in self.board.note(name, each)}

@@ -41,6 +41,12 @@ class Rereader:
         if (self._keys or self._on_start) and not self._pause.is_set:
             self._pause.start(self.budget.spend(0))
 
+    def withdraw(self, key: str) -> bool:
+        """Returns whether it was waiting to be read."""
+        was_waiting = key in self._keys
+        self._keys.discard(key)
+        return was_waiting
+
     def _start(self) -> None:
         keys, callbacks, self._keys, self._on_start = self._keys, self._on_start, set(), []
         self.budget.spend(OVERHEAD)

@@ -113,7 +113,8 @@ class Schedule:
             else:
                 plan.process.follow(0)
                 plan.rests_until = time.monotonic() + REST_AFTER_UNMOUNT
-                plan.read_in(plan.due_at - time.monotonic())
+                is_outdated = self._for_paths.withdraw(key)
+                plan.read_in(0 if is_outdated else plan.due_at - time.monotonic())
         for key in unserved & self._plans.keys():
             self._plans[key].rests_until = time.monotonic() + AUTOFS_RESTARTS_IN
             self._plans[key].read_in(0)

@@ -38,7 +38,8 @@ def autofs(machine):
     machine.write("/etc/auto.master.d/cvmfs.autofs", "/cvmfs /etc/auto.cvmfs")
     machine.sh(f"ln -s {POINT} /opt/link; : > /run/mounted; systemctl start autofs")
     yield machine
-    machine.sh("systemctl stop nodeagent autofs; rm /etc/auto.master.d/cvmfs.autofs")
+    machine.sh("systemctl stop nodeagent; systemctl stop autofs; umount -l /cvmfs || true")
+    machine.sh("rm /etc/auto.master.d/cvmfs.autofs /sbin/mount.cvmfs")
 
 
 def test_on_demand_a_clean_unmount_a_restart_and_a_crash(autofs):
@@ -75,5 +76,6 @@ def test_on_demand_a_clean_unmount_a_restart_and_a_crash(autofs):
     assert "the client is dead" in autofs.state["history"][HAS_OASIS][1]["reason"]
     assert mounts() == 3
 
+    await_quiet()
     autofs.sh("systemctl stop autofs")
     await_advert(True, False, True, False)

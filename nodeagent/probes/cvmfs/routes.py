@@ -3,6 +3,7 @@
 import _thread
 import time
 from contextlib import suppress
+from itertools import product
 from typing import NamedTuple, Optional
 
 from nodeagent.model import Overloaded
@@ -22,11 +23,7 @@ class Route(NamedTuple):
 
     manifest: http.Address
     proxy: Optional[http.Address]
-
-    @property
-    def name(self) -> str:
-        """The same for all repositories on that server."""
-        return self.manifest.origin + (f" through {self.proxy.origin}" if self.proxy else "")
+    name: str  # the same for all repositories on that server
 
 
 class Reply(NamedTuple):
@@ -38,24 +35,27 @@ class Reply(NamedTuple):
 
 
 def of_client(host: Host, path: str) -> list[Route]:
-    """The one in use first. None, if the client has any way that is not HTTP."""
-
-    def listed(name: str) -> list[str]:
-        # Older clients tell only the proxy that is in use.
-        texts = (host.xattr(path, f"user.{each}") or "" for each in (name, f"{name}_list"))
-        return list(dict.fromkeys(" ".join(texts).replace(";", " ").replace("|", " ").split()))
-
+    """The one in use comes first. Empty if the client has any way that is not HTTP."""
+    hosts = host.xattr(path, "user.host_list") or host.xattr(path, "user.host") or ""
     try:
-        hosts = [http.parse(f"{url.rstrip('/')}/.cvmfspublished") for url in listed("host")]
+        manifests = [http.parse(f"{url.rstrip('/')}/.cvmfspublished") for url in listed(hosts)]
+        # Clients before 2.11 have no list. Unlike that of hosts, it is not in the order of use.
+        texts = (host.xattr(path, f"user.{name}") or "" for name in ("proxy", "proxy_list"))
         proxies = [
             None if url == "DIRECT" else http.parse(url if "://" in url else f"http://{url}")
-            for url in (listed("proxy") if hosts else ())
+            for url in listed(" ".join(texts) if manifests else "")
         ]
     except ValueError:
         return []
+    origins = [manifest.origin for manifest in manifests]
+    ways = [f" through {proxy.origin}" if proxy else "" for proxy in proxies]
     # Ordered so that the limit leaves out no host and no proxy, only pairs of them.
-    pairs = sorted(((h, p) for h in range(len(hosts)) for p in range(len(proxies))), key=min)
-    return [Route(hosts[h], proxies[p]) for h, p in pairs[:MAX_ROUTES]]
+    pairs = sorted(product(range(len(manifests)), range(len(proxies))), key=min)[:MAX_ROUTES]
+    return [Route(manifests[h], proxies[p], origins[h] + ways[p]) for h, p in pairs]
+
+
+def listed(text: str) -> list[str]:
+    return list(dict.fromkeys(text.replace(";", " ").replace("|", " ").split()))
 
 
 def fetch(route: Route, timeout: float) -> http.Response:

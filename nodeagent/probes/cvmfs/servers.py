@@ -38,8 +38,11 @@ class Standing(TypedDict):
 class Outage(NamedTuple):
     """The latest word on a route, from any repository."""
 
-    at: float = NEVER
-    fault: str = "not asked"
+    at: float
+    fault: str
+
+
+UNKNOWN = Outage(NEVER, "not asked")
 
 
 class Occasion(NamedTuple):
@@ -100,7 +103,7 @@ class Board:
         """Returns the routes that have gone down or come back."""
         changed = set()
         for route, fault in turn["outages"].items():
-            known = self._routes.get(route, Outage())
+            known = self._routes.get(route, UNKNOWN)
             if turn["at"] > known.at:
                 self._routes[route] = Outage(turn["at"], fault)
                 if known.at != NEVER and bool(fault) != bool(known.fault):
@@ -108,11 +111,11 @@ class Board:
         return changed
 
     def _was_down(self, route: str, since: float) -> bool:
-        known = self._routes.get(route, Outage())
+        known = self._routes.get(route, UNKNOWN)
         return bool(known.fault) and known.at > since
 
     def _standing(self, routes: list[Route], turn: Turn, now: float, changed: float) -> Standing:
-        known = {route.name: self._routes.get(route.name, Outage()) for route in routes}
+        known = {route.name: self._routes.get(route.name, UNKNOWN) for route in routes}
         faults = {name: each.fault or turn["refusals"].get(name) for name, each in known.items()}
         if working := [name for name in known if not faults[name]]:
             route, fault = max(working, key=lambda name: known[name].at), ""
@@ -123,7 +126,7 @@ class Board:
 
     def _should_ask(self, repository: str, standing: Standing, occasion: Occasion) -> bool:
         now, route, asked_at = standing["seen_at"], standing["relies_on"], standing["turn"]["at"]
-        age = now - self._routes.get(route, Outage()).at
+        age = now - self._routes.get(route, UNKNOWN).at
         if not standing["fault"]:
             if occasion.is_prompted and age > LEAST_GAP:
                 return True
