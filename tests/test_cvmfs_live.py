@@ -157,6 +157,13 @@ def test_a_repository_that_needs_authorisation_is_no_fault(clients, daemon):
     assert clients.probe('repos = ["a.org"]').readings[KEY]["status"] == "failed"
 
 
+def test_a_client_with_a_read_only_cache_outlives_the_probe(clients, public, mount):
+    point = clients.mount(cache=str(mount(public / "cache")))
+    subprocess.run(["mount", "-o", "remount,ro", public / "cache"], check=True)
+    clients.probe('canary = {"a.org" = "tool"}')
+    assert (is_readable(point / "tool"), is_readable(point / "uncached")) == (True, False)
+
+
 @pytest.mark.parametrize(
     ("fault", "words"),
     [

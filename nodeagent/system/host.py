@@ -146,9 +146,13 @@ class Host:
     def number_xattr(self, path: str, name: str) -> Optional[int]:
         def read() -> Optional[int]:
             try:
-                return int(self.xattr(path, name) or "")
+                return int(os.getxattr(self.locate(path), name))
             except ValueError:
                 return None
+            except OSError as error:
+                if error.errno in (errno.ENODATA, errno.ENOTSUP):
+                    return None
+                raise
 
         return self.ask(f"xattr {name} {path}", read, anywhere=True)
 

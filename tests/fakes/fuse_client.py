@@ -126,6 +126,8 @@ class Client:
         """The reply's bytes, or an errno."""
         if opcode == INIT:
             return struct.pack("4I2HI", 7, 26, 0, 0, 16, 12, 4096).ljust(64, b"\0")
+        if opcode == STATFS and not os.access(self.control.get("cache", os.devnull), os.W_OK):
+            os._exit(134)  # the real one aborts, as it cannot make a pipe there
         if opcode == STATFS or opcode in ACKNOWLEDGED:
             return bytes(80 if opcode == STATFS else 0)
         if uid and self.control.get("authz"):

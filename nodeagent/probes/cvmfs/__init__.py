@@ -167,7 +167,8 @@ class Cvmfs(Probe[Settings, Memo]):
                 reason = f"{path} needs authorisation, which only a job can have"
                 return Reading(ABSENT, reason, self.denial(target, memo))
             status = ABSENT if isinstance(error, NOT_THERE) else FAILED
-            cause = "the client is dead" if error.errno == errno.ENOTCONN else error.strerror
+            is_dead = error.errno in (errno.ENOTCONN, errno.ECONNABORTED)
+            cause = "the client is dead" if is_dead else error.strerror
             reading = Reading(status, f"{path}: {cause}", memo=memo)
         if reading.status == OK:
             return reading
@@ -179,9 +180,12 @@ class Cvmfs(Probe[Settings, Memo]):
         self, host: Host, target: Target[Settings], path: str, last: Optional[Client]
     ) -> Reading:
         revision = host.number_xattr(path, "user.revision")
-        has_files = host.touch(path)
-        if revision is None:  # an NFS export, or no repository at all
-            if not has_files:
+        pid = host.number_xattr(path, "user.pid")
+        is_fuse = (revision, pid) != (None, None)
+        if is_fuse:
+            look_into(host, path)
+        else:  # an NFS export, or no repository at all
+            if not host.touch(path):
                 return Reading(ABSENT, f"{path} is an empty mount point")
             table = mounts.parse(host.text(mounts.MOUNTINFO))
             is_local = table and mounts.holder(table, host.resolve(path)).point == "/"
@@ -190,8 +194,8 @@ class Cvmfs(Probe[Settings, Memo]):
                 return Reading(ABSENT, reason)
 
         errors = host.number_xattr(path, "user.nioerr")
-        client = remembered(last, host.number_xattr(path, "user.pid") or 0, errors or 0, target)
-        fault, remedy = self.first_fault(host, target, client, is_fuse=revision is not None)
+        client = remembered(last, pid or 0, errors or 0, target)
+        fault, remedy = self.first_fault(host, target, client, is_fuse)
 
         latest = client["server"]["turn"]["revision"] if client["server"] else None
         lag = None if latest is None or revision is None else max(latest - revision, 0)
@@ -211,7 +215,7 @@ class Cvmfs(Probe[Settings, Memo]):
     ) -> tuple[str, str]:
         """Why a job would fail although the client answers, and the remedy; or two blanks."""
         (path,) = self.paths(target)
-        if is_fuse or client["pid"]:  # a capture holds each verdict, and so names no server
+        if is_fuse:  # a capture holds each verdict, and so names no server
             fault = host.ask(f"cache {path}", lambda: cache_fault(target, client))
             remedy = "free or mend that disk; CVMFS_QUOTA_LIMIT must fit on it"
             if not fault:
@@ -222,7 +226,7 @@ class Cvmfs(Probe[Settings, Memo]):
                 return fault, remedy
         try:
             if canary := target.settings["canary"].get(target.name):
-                host.touch(f"{path}/{canary}")
+                look_into(host, f"{path}/{canary}")
         except OSError as error:
             return f"cannot read {path}/{canary}: {error.strerror}", ""
         if len(client["bursts"]) >= BURSTS_THAT_DENY:
@@ -285,6 +289,15 @@ def cache_fault(target: Target[Settings], client: Client) -> str:
         client["config_read_at"] = now
         fault = client["cache"] and cache.fault(node, client["cache"], client["pid"])
     return fault
+
+
+def look_into(host: Host, path: str) -> None:
+    """Without the statvfs of `Host.touch`, which aborts a client that cannot write to its cache."""
+    if not host.is_folder(path):
+        host.read(path, 1)
+        return
+    with os.scandir(host.locate(path)) as entries:
+        next(entries, None)
 
 
 def is_refused_by_client(host: Host, path: str) -> bool:
