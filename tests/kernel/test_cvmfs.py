@@ -1,5 +1,6 @@
 """The stand-in client under the real autofs, which mounts it on demand."""
 
+import json
 import time
 
 import pytest
@@ -79,3 +80,13 @@ def test_on_demand_a_clean_unmount_a_restart_and_a_crash(autofs):
     await_quiet()
     autofs.sh("systemctl stop autofs")
     await_advert(True, False, True, False)
+
+
+def test_all_of_cvmfs_as_one_nfs_mount(machine):
+    serve = f"""
+        mkdir -p /cvmfs /srv/cvmfs/{OASIS} /srv/cvmfs/empty.org; touch /srv/cvmfs/{OASIS}/file
+        systemctl start nfs-server; exportfs -o ro,fsid=0 127.0.0.1:/srv/cvmfs
+        mount -t nfs4 127.0.0.1:/ /cvmfs"""
+    with machine.fault(serve, "umount /cvmfs; systemctl stop nfs-server"):
+        found = json.loads(machine.sh("nodeagent probe cvmfs --format json"))["attributes"]
+    assert found == {HAS_OASIS: True, "HAS_oasis_opensciencegrid_org": True}

@@ -93,7 +93,6 @@ def test_a_full_cache_an_unreadable_canary_and_a_stale_revision(pool):
 @pytest.mark.parametrize(("config", "most"), [("", 4 * (SLOTS - 1)), ("[gate]\n", SLOTS - 1)])
 def test_a_server_that_goes_down_under_a_full_queue(pool, config, most):
     queue, _ = jobs_lost(pool, SERVER_DOWN, config, slots=SLOTS - 1)
-    print("LOST", queue.lost)
     assert queue.lost <= most
     assert "no server gives" in pool.state["reasons"][HAS_OASIS]
 
