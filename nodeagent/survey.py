@@ -52,8 +52,6 @@ class Survey:
 
     def _take_targets(self) -> None:
         targets = configured_targets(self.config)
-        for probe in {each.probe for each in targets}:
-            probe.preload()
         self.conditional = {each.key: each for each in targets if each.probe.condition(each)}
         self.targets = {each.key: each for each in targets if each.key not in self.conditional}
 
@@ -161,6 +159,7 @@ class Survey:
             self._next_wave.start(SLOW)
         together = []
         for target in map(self.targets.__getitem__, keys):
+            target.probe.preload(target)
             last = self.readings.get(target.key)
             task = Task(
                 target.key,

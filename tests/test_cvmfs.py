@@ -4,7 +4,8 @@ import json
 
 import pytest
 
-from nodeagent.probes.cvmfs import client_config, client_in
+from nodeagent.probes.cvmfs import client_config
+from nodeagent.probes.cvmfs.client import client_in
 from nodeagent.system.host import Host
 from tests.fakes.nodes import lay_out
 

@@ -8,6 +8,7 @@ import pytest
 
 from nodeagent.probes import cvmfs
 from nodeagent.probes.base import Target
+from nodeagent.probes.cvmfs.client import BURSTS_THAT_DENY, remembered
 from nodeagent.probes.cvmfs.routes import Reply, Route
 from nodeagent.probes.cvmfs.servers import NEVER, Board, Occasion
 from nodeagent.system.http import parse
@@ -133,6 +134,6 @@ def test_only_io_errors_that_keep_coming_deny(monkeypatch, errors_at, denied):
     client, found = None, []
     for second in range(1000):
         monkeypatch.setattr(time, "monotonic", lambda now=second: now)
-        client = cvmfs.remembered(client, 1, sum(at <= second for at in errors_at), target)
-        found += [second] * (len(client["bursts"]) >= cvmfs.BURSTS_THAT_DENY)
+        client = remembered(client, 1, sum(at <= second for at in errors_at), target)
+        found += [second] * (len(client["bursts"]) >= BURSTS_THAT_DENY)
     assert found == list(denied)

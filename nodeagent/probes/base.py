@@ -72,8 +72,8 @@ class Probe(Generic[Settings, Memo]):
     def prepare(self, host: Host, target: Target[Settings]) -> None:
         """Runs in the child before root is dropped, to import libraries."""
 
-    def preload(self) -> None:
-        """Runs in the parent if the probe has a target, to load what each child would have to."""
+    def preload(self, target: Target[Settings]) -> None:
+        """Runs in the parent before a reading, to load once what each child would have to."""
 
     def shares_a_child(self, target: Target[Settings]) -> bool:
         """For a probe of which only some targets are light."""

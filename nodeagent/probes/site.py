@@ -99,7 +99,7 @@ class SiteProbe(Probe[Settings, list[str]]):
     def denial(self, target: Target[Settings], memo: Optional[list[str]]) -> Found:
         return dict.fromkeys(target.attributes(memo or ()))
 
-    def preload(self) -> None:
+    def preload(self, target: Target[Settings]) -> None:
         from nodeagent.htcondor import cron_output, evaluation, tools  # noqa: F401
 
         is_reserved("")  # reads its list

@@ -6,6 +6,7 @@ import os
 import re
 import stat
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from fnmatch import fnmatchcase
 from typing import Any, Optional, TypeVar
 
@@ -124,7 +125,7 @@ class Host:
     def touch(self, path: str) -> bool:
         """Make the file system answer, which `stat` does not. False for an empty file or folder."""
         located = self.locate(path)
-        os.statvfs(located)
+        self.room(path)
         if os.path.isdir(located):
             with os.scandir(located) as entries:
                 return any(entries)
@@ -133,6 +134,13 @@ class Host:
             return bool(os.read(file, 1))
         finally:
             os.close(file)
+
+    def room(self, path: str) -> Optional[os.statvfs_result]:
+        """None on CVMFS, whose client aborts at `statvfs` if it cannot write to its cache."""
+        with suppress(PermissionError):
+            if self.xattr(path, "user.pid"):
+                return None
+        return os.statvfs(self.locate(path))
 
     def xattr(self, path: str, name: str) -> Optional[str]:
         """None if there is no such attribute. A capture does not hold it."""

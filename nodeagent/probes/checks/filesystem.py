@@ -64,7 +64,7 @@ class Filesystem(Check[Settings]):
 
     def examine(self, host: Host, settings: Settings, findings: Findings) -> None:
         path = settings["path"]
-        room = os.statvfs(host.locate(path))  # which also makes autofs mount it
+        room = host.room(path)  # which also makes autofs mount it
         with suppress(PermissionError):  # a job need not be able to list it
             host.touch(path)
         if settings["mounted"] or settings["type"]:
@@ -75,7 +75,10 @@ class Filesystem(Check[Settings]):
             wanted = [each.lower() for each in settings["type"]]
             if wanted and {mount.type, mount.type.replace("nfs4", "nfs")}.isdisjoint(wanted):
                 return findings.fault(f"{path} is {mount.type}, not {' or '.join(wanted)}")
-        judge_room(room, settings, findings)
+        if room:
+            judge_room(room, settings, findings)
+        else:
+            findings.note(f"{path} answers")
         if settings["writable"] and host.live:
             try:
                 write_in(path)
