@@ -56,7 +56,11 @@ def test_a_black_hole_closes_and_tries_again(pool, no_history):
     eventually(lambda: pool.run("pgrep condor_negotiat").returncode)
     for owner, code in (("alice", 3), ("bob", 4)):
         submit(
-            pool, owner, f"test -e /opt/mended || exit {code}", 40, f"concurrency_limits = {owner}"
+            pool,
+            owner,
+            f"sleep 1; test -e /opt/mended || exit {code}",
+            40,
+            f"concurrency_limits = {owner}",
         )
     pool.sh("condor_on -negotiator")
     pool.expect("JOBS_OK", "false", within=90)

@@ -69,7 +69,7 @@ def note_ended_job(ledger: Ledger, job: Job, limits: Limits) -> None:
         ledger["runs"].pop(job.owner, None)
         ledger["disregarded"].pop(job.owner, None)
         for run in ledger["runs"].values():
-            run["count"] = 0
+            run["count"], run["endings"] = 0, []
         if job.began >= ledger["closed_until"]:
             ledger["closures"] = 0
     elif job.outcome != "evicted" and is_quick and job.began >= ledger["closed_until"]:
