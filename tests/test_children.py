@@ -1,18 +1,23 @@
 import errno
 import os
+import resource
 import signal
 import subprocess
 import sys
 import time
 from functools import partial
+from pathlib import Path
 
 import pytest
 
 from nodeagent.daemon.events import ProcessWatch
+from nodeagent.runtime import child
 from nodeagent.runtime.loop import Loop
 from nodeagent.runtime.supervisor import Supervisor
 from nodeagent.runtime.task import Task
+from nodeagent.settings import DEFAULT_USER
 from nodeagent.system import programs
+from tests.support import PROJECT, require
 
 
 def outcome_of(work, timeout=20):
@@ -101,6 +106,31 @@ def test_the_exit_of_a_watched_process_is_reported_once(monkeypatch, has_pidfds)
         watch.follow(process.pid)
         loop.turn()
     assert exits == [-9]
+
+
+def test_a_probe_is_the_first_to_go_when_memory_runs_out():
+    def score():
+        child.yield_to_jobs()
+        return int(Path("/proc/self/oom_score_adj").read_text())
+
+    assert outcome_of(score).answer == 1000
+
+
+@pytest.mark.parametrize(
+    ("name", "before", "after"),
+    [(DEFAULT_USER, 5000, child.MOST_PROBE_TASKS), (DEFAULT_USER, 900, 900), ("alice", 5000, 5000)],
+)
+def test_the_probe_user_cannot_take_all_tasks_of_the_unit(name, before, after):
+    require(os.geteuid() == 0, "needs root, to become another user")
+
+    def limit():
+        resource.setrlimit(resource.RLIMIT_NPROC, (before, before))
+        child.drop_root({"name": name, "uid": 65534, "gid": 65534, "groups": []})
+        return resource.getrlimit(resource.RLIMIT_NPROC)
+
+    assert outcome_of(limit).answer == [after, after]
+    unit = (PROJECT / "systemd/nodeagent.service").read_text()
+    assert int(unit.partition("TasksMax=")[2].split()[0]) > child.MOST_PROBE_TASKS
 
 
 def test_quick_tasks_share_a_child():

@@ -11,19 +11,26 @@ from typing import Any, NoReturn, Optional
 
 from nodeagent.model import FAILED, OK, Overloaded, Problem
 from nodeagent.runtime.task import Outcome, Task
-from nodeagent.settings import User
+from nodeagent.settings import DEFAULT_USER, User
 from nodeagent.system import processes
 
 RESULT_PIPE = 3  # the child's end of it
 HANDLED_SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP, signal.SIGUSR1, signal.SIGCHLD)
 # After a task this slow, those behind it in the same child get children of their own.
 SLOW = 0.5
+# Below the unit's TasksMax, so that beside a runaway probe the daemon can still fork and publish.
+MOST_PROBE_TASKS = 3584
 
 
 def yield_to_jobs() -> None:
-    """Under SCHED_BATCH a process that wakes up does not push a job off its processor."""
+    """Under SCHED_BATCH a process that wakes up does not push a job off its processor.
+
+    When memory runs out, it and all that it starts are killed before a job or the daemon is.
+    """
     with suppress(OSError):
         os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
+    with suppress(OSError), open("/proc/self/oom_score_adj", "wb", buffering=0) as file:
+        file.write(b"1000")
 
 
 def adopt_orphans() -> None:
@@ -38,6 +45,10 @@ def drop_root(user: Optional[User]) -> None:
     for name in list(os.environ):
         del os.environ[name]
     if user and os.geteuid() == 0:
+        if user["name"] == DEFAULT_USER:  # the limit would count another user's jobs too
+            most = resource.getrlimit(resource.RLIMIT_NPROC)[0]
+            if not 0 <= most < MOST_PROBE_TASKS:
+                resource.setrlimit(resource.RLIMIT_NPROC, (MOST_PROBE_TASKS, MOST_PROBE_TASKS))
         os.setgroups(user["groups"])
         os.setgid(user["gid"])
         os.setuid(user["uid"])
