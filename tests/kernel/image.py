@@ -9,7 +9,7 @@ from tests.support import tool
 
 SUITE = "trixie"
 PACKAGES = (
-    "linux-image-amd64 udev kmod iproute2 autofs fuse3 nfs-kernel-server"
+    "linux-image-amd64 udev kmod iproute2 e2fsprogs autofs fuse3 nfs-kernel-server"
     " rdma-core ibverbs-utils ibverbs-providers"
 )
 SETUP = """
