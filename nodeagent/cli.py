@@ -74,6 +74,7 @@ def main() -> NoReturn:
     os.close(spare)
     sys.stdout = open(1, "w", encoding="utf-8", closefd=False)  # noqa: SIM115
     sys.stderr = sys.stderr or open(2, "w", closefd=False)  # noqa: SIM115
+    vars(argparse)["_"] = str  # we speak only English, and looking for translations is slow
     arguments = build_parser(sys.argv[1] if sys.argv[1:] else None).parse_args()
     try:
         # Children work in /, where a relative path would mean something else.

@@ -21,6 +21,9 @@ def advance(
 ) -> State:
     """The state after the policy has seen the survey's readings."""
     config, facts, before = survey.config, gather(survey), state.policy
+    # An input that appears can take a derived flag away, so its first value is not held.
+    inputs = {name for each in DERIVED for name in each.inputs[1:]} & facts.values.keys()
+    unheld = {*unheld, *inputs.difference(before.advert, before.lost)}
     memory, due = policy.step(before, facts.values, facts.paces, unheld, time.monotonic(), rules)
 
     # NODE_STATUS quotes these reasons. If one changed without its value, so would the advert.

@@ -79,6 +79,8 @@ class Schedule:
                 return
         interval = target.probe.interval(target, self.survey.config["agent"])
         wait = until_next(interval, time.monotonic(), self.jitter)
+        if reading.unsure and plan.retry and plan.due.is_set:  # an event caused it, not the retry
+            return
         if reading.unsure:
             wait = min(2 * plan.retry, LONGEST_RETRY) or min(interval, FIRST_RETRY)
         elif plan.early_looks:
