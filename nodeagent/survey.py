@@ -21,6 +21,7 @@ from nodeagent.text import shorten
 
 # So many readings start together; the next wave follows when they are done, or slow.
 WAVE = 32
+WAVE_OF_A_COMMAND = 4 * WAVE  # someone is waiting, so it takes several processors
 IN_ONE_CHILD = 32
 
 
@@ -33,8 +34,9 @@ class Survey:
         host: Host,
         supervisor: Supervisor,
         on_reading: Callable[[AnyTarget, Reading], object] = lambda target, reading: None,
+        wave: int = WAVE,
     ) -> None:
-        self.config, self.host = config, host
+        self.config, self.host, self.wave = config, host, wave
         self.supervisor, self.on_reading = supervisor, on_reading
         self.targets: dict[str, AnyTarget] = {}
         self.conditional: dict[str, AnyTarget] = {}  # among the targets only while they apply
@@ -153,7 +155,7 @@ class Survey:
             self._next_wave.start(0)
 
     def _start_wave(self) -> None:
-        keys = [self._queue.popitem(last=False)[0] for _ in range(min(WAVE, len(self._queue)))]
+        keys = [self._queue.popitem(last=False)[0] for _ in range(min(self.wave, len(self._queue)))]
         self._wave = set(keys)
         if self._queue:
             self._next_wave.start(SLOW)
@@ -267,7 +269,7 @@ def survey_once(
 
     `on_pause` is called when none is, and may ask for more.
     """
-    survey = Survey(config, host, Supervisor())
+    survey = Survey(config, host, Supervisor(), wave=WAVE_OF_A_COMMAND)
     loop = survey.supervisor.loop
 
     def report() -> None:
