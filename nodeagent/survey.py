@@ -159,8 +159,10 @@ class Survey:
         self._wave = set(keys)
         if self._queue:
             self._next_wave.start(SLOW)
-        together = []
-        for target in map(self.targets.__getitem__, keys):
+        # Those that run no program go apart, which is quicker for both kinds.
+        together: dict[bool, list[Task[Reading]]] = {False: [], True: []}
+        targets = map(self.targets.__getitem__, keys)
+        for target in sorted(targets, key=lambda target: not target.probe.is_read_once):
             target.probe.preload(target)
             last = self.readings.get(target.key)
             task = Task(
@@ -174,11 +176,12 @@ class Survey:
             self._began[target.key] = time.monotonic()
             self._prompted.discard(target.key)
             if target.probe.shares_a_child(target) and not (last and last.seconds > SLOW):
-                together.append(task)
+                together[target.probe.runs_programs].append(task)
             else:
                 self.supervisor.start(task)
-        for first in range(0, len(together), IN_ONE_CHILD):
-            self.supervisor.start(*together[first : first + IN_ONE_CHILD])
+        for tasks in together.values():
+            for first in range(0, len(tasks), IN_ONE_CHILD):
+                self.supervisor.start(*tasks[first : first + IN_ONE_CHILD])
 
     def _place(self, paths: list[str]) -> str:
         """The mounts that these paths lie on. A process stuck on an old mount bars no new one."""
@@ -197,7 +200,7 @@ class Survey:
         """In the child."""
         target.is_prompted = is_prompted
         yield_to_jobs()
-        if target.probe.runs_programs or target.probe.shares_a_child(target):
+        if target.probe.runs_programs:
             adopt_orphans()
         target.probe.prepare(self.host, target)
         # A capture is read as the caller, whose folder it is. Nothing in it is run.

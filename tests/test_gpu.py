@@ -140,9 +140,10 @@ def test_a_card_that_is_passed_through_is_no_fault(gpus, driver):
 def test_an_ecc_fault_outlasts_the_drivers_count_until_a_reset(nvml, tmp_path, seen, reset):
     root = lay_out(tmp_path / "node", nvidia_cards() | {"sys/module/nvidia/": ""})
     script = (
-        "import json, sys; from nodeagent.probes.gpu import *; host = Host(sys.argv[1]); "
+        "import json, sys; from nodeagent.probes.gpu import *; "
+        "from nodeagent.probes.gpu.drivers import read; host = Host(sys.argv[1]); "
         "table = dict(ignore=[], expect=0, offline_failed=False); "
-        "got = read_drivers(host, table, on_the_bus(host), json.loads(sys.argv[2])); "
+        "got = read(host, table, on_the_bus(host), json.loads(sys.argv[2])); "
         "print(json.dumps([got.values['NODE_GPU_USABLE'], got.memo]))"
     )
     memo = {"ids": {}, "offline": []}

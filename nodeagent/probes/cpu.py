@@ -55,7 +55,7 @@ class Settings(ProbeSettings):
 
 
 class Cpu(Probe[Settings, None]):
-    """archspec is a target of its own, since it is slow to load and can do so in parallel."""
+    """archspec is a target of its own, so that the flags do not depend on it."""
 
     name = "cpu"
     settings = Settings
@@ -84,7 +84,8 @@ class Cpu(Probe[Settings, None]):
             import cpuinfo  # noqa: F401
 
     def shares_a_child(self, target: Target[Settings]) -> bool:
-        return not target.name and os.uname().machine == "x86_64"
+        # archspec is the first in its child, and so can still prepare as root.
+        return bool(target.name) or os.uname().machine == "x86_64"
 
     def denial(self, target: Target[Settings], memo: None) -> Found:
         return {}

@@ -39,6 +39,7 @@ class Rdma(Probe[ProbeSettings, bool]):
     metrics = (ACTIVE,)
     events = ("link change",)
     is_light = True
+    runs_programs = False
     faults_are_common = True  # many cards have a port with no cable
 
     def read(self, host: Host, target: Target[ProbeSettings], memo: Optional[bool]) -> Reading:

@@ -56,6 +56,7 @@ class Limits(Probe[Settings, BatchDaemon]):
     metrics = (MEMLOCK,)
     events = ("new batch daemon",)
     is_light = True
+    runs_programs = False
 
     def denial(self, target: Target[Settings], memo: Optional[BatchDaemon]) -> Found:
         return {}

@@ -92,6 +92,7 @@ class Cvmfs(Probe[Settings, Memo]):
     attributes = ATTRIBUTES
     metrics = (REVISION_METRIC, ERRORS_METRIC, LAG_METRIC)
     is_light = True
+    runs_programs = False
 
     def config_errors(self, settings: Settings) -> Iterator[tuple[str, str]]:
         listed = settings["repos"]

@@ -1,11 +1,10 @@
 """GPUs, node-wide. The bus is one target and the drivers another: a hung driver hides no card."""
 
-from typing import Annotated, Literal, Optional, TypedDict, Union
+from typing import TYPE_CHECKING, Annotated, Literal, Optional, Union
 
 from nodeagent.htcondor import OFFLINE_GPUS
 from nodeagent.model import (
     ABSENT,
-    FAILED,
     FAULTS,
     OK,
     Attribute,
@@ -14,18 +13,18 @@ from nodeagent.model import (
     Reading,
 )
 from nodeagent.probes.base import Probe, ProbeSettings, Target
-from nodeagent.probes.gpu import amd, ecc, nvidia
+from nodeagent.probes.gpu import amd
 from nodeagent.probes.gpu.cards import (
-    AMD,
     NVIDIA,
     RESET_OR_REPLACE,
-    Card,
     Slot,
     on_the_bus,
-    with_silent_cards,
 )
 from nodeagent.settings import Setting, boolean, count, list_of, matching, period
 from nodeagent.system.host import Host
+
+if TYPE_CHECKING:
+    from nodeagent.probes.gpu.drivers import KnownCards
 
 ATTRIBUTES = (
     Attribute("NODE_GPU_COUNT", "integer", "NVIDIA and AMD cards on the PCI bus."),
@@ -106,16 +105,8 @@ class Settings(ProbeSettings):
     ]
 
 
-class KnownCards(TypedDict):
-    """What the drivers have said before. A card that is lost no longer tells its UUID."""
-
-    ids: dict[str, list[str]]  # by PCI address
-    offline: list[str]
-    ecc: dict[str, ecc.Record]
-
-
 # The bus remembers only that it has shown a card.
-Memo = Union[KnownCards, Literal[True]]
+Memo = Union["KnownCards", Literal[True]]
 
 
 def has_nvidia(host: Host, slots: list[Slot]) -> bool:
@@ -132,6 +123,10 @@ class Gpu(Probe[Settings, Memo]):
     attributes = ATTRIBUTES
     metrics = tuple(METRICS.values())
     runs_programs = False
+
+    def preload(self, target: Target[Settings]) -> None:
+        if target.name:
+            from nodeagent.probes.gpu import drivers  # noqa: F401
 
     def prepare(self, host: Host, target: Target[Settings]) -> None:
         if target.name and has_nvidia(host, on_the_bus(host)):
@@ -153,8 +148,9 @@ class Gpu(Probe[Settings, Memo]):
         settings = target.settings
         slots = [slot for slot in on_the_bus(host) if is_wanted(settings, slot.address)]
         if target.name:
-            known = memo if isinstance(memo, dict) else KnownCards(ids={}, offline=[], ecc={})
-            return read_drivers(host, settings, slots, known)
+            from nodeagent.probes.gpu import drivers
+
+            return drivers.read(host, settings, slots, memo if isinstance(memo, dict) else None)
         total: Found = {COUNT: len(slots)}
         if slots or memo or settings["expect"] or has_nvidia(host, slots) or amd.cards(host):
             return Reading(OK, "counted on the PCI bus", total, memo=True, targets=["drivers"])
@@ -163,59 +159,6 @@ class Gpu(Probe[Settings, Memo]):
 
 def is_wanted(settings: Settings, address: str) -> bool:
     return address not in map(str.lower, settings["ignore"])
-
-
-def read_drivers(host: Host, settings: Settings, slots: list[Slot], memo: KnownCards) -> Reading:
-    nvml = nvidia.NO_ANSWER.copy()
-    if has_nvidia(host, slots):
-        nvml.update(host.ask("nvml", nvidia.ask_driver, anywhere=True) or {})
-    answered = [*(Card(**card) for card in nvml["cards"]), *amd.cards(host)]
-    failure = Card("", NVIDIA, nvml["fault"], remedy=nvml["remedy"])
-    cards = with_silent_cards(answered, slots, memo["ids"], failure)
-    cards = [card for card in cards if is_wanted(settings, card.address)]
-    cards, records = ecc.with_past_errors(host, cards, memo.get("ecc", {}))
-    usable = [card for card in cards if not (card.fault or card.idle)]
-    faults = [f"GPU {card.address}: {card.fault}" for card in cards if card.fault]
-    if len(usable) < settings["expect"]:
-        faults.append(f"{len(usable)} usable, {settings['expect']} expected")
-
-    ids = {card.address: card.ids or memo["ids"].get(card.address, []) for card in cards}
-    failed = [uuid for card in cards if card.fault for uuid in ids[card.address]]
-    offline = sorted(failed) if settings["offline_failed"] else []
-    has_cuda = any(card.vendor == NVIDIA for card in usable)
-    amd_driver = host.text("/sys/module/amdgpu/version") if usable else ""
-    values: Found = {
-        USABLE: len(usable),
-        HAS_CUDA: has_cuda,
-        HAS_ROCM: any(card.vendor == AMD for card in usable),
-    }
-    details: Found = {
-        HEALTHY: not faults if cards or faults else None,
-        MODEL: ", ".join(sorted({c.model for c in usable if c.model})) or None,
-        CAPABILITY: min((c.capability for c in usable if c.capability), default=None),
-        MEMORY: min((c.memory_mb for c in usable if c.memory_mb), default=None),
-        DRIVER: nvml["driver"] or amd_driver or None,
-        CUDA: nvml["cuda"] if has_cuda else None,
-        OFFLINE_GPUS: offline or None,
-    }
-    values.update((name, value) for name, value in details.items() if value is not None)
-    samples = [
-        METRICS[metric].sample(number, card.address)
-        for card in cards
-        for metric, number in {"gpu_usable": float(card in usable), **card.numbers}.items()
-        if isinstance(number, (int, float))
-    ]
-    notes = faults + [f"GPU {card.address}: {card.idle}" for card in cards if card.idle]
-    reason = "; ".join(notes[:4]) or f"{len(usable)} of {len(cards)} cards are usable"
-    vendors = ((HAS_CUDA, NVIDIA, "NVIDIA"), (HAS_ROCM, AMD, "AMD"))
-    present = {card.vendor for card in cards}
-    why = {
-        flag: f"there is no {maker} card" for flag, code, maker in vendors if code not in present
-    }
-    known = {address: uuids for address, uuids in ids.items() if not address.startswith("#")}
-    memo = {"ids": known, "offline": offline, "ecc": records}
-    remedy = next((card.remedy for card in cards if card.fault), "")
-    return Reading(FAILED if faults else OK, reason, values, why, samples, memo, remedy=remedy)
 
 
 PROBE = Gpu()
