@@ -1,4 +1,4 @@
-"""python -m benchmarks [small] [large] [huge] [pool] [trixie] [forky] [fleet] [collector]
+"""python -m benchmarks [small] [large] [huge] [pool] [trixie] [forky] [fleet] [collector] [holes]
 
 Prints one table; by default, of all parts. trixie and forky count jobs on HTCondor 23.9 and 25.14.
 """
@@ -9,13 +9,13 @@ import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks import collector, fleet, jobs, pool
+from benchmarks import black_holes, collector, fleet, jobs, pool
 from benchmarks.table import heading
 from tests.pool.image import PACKAGES
 from tests.pool.pool import build_package
 
 SCALES = {"small": 0, "large": 1, "huge": 10}
-PARTS = (*SCALES, "pool", *PACKAGES, "fleet", "collector")
+PARTS = (*SCALES, "pool", *PACKAGES, "fleet", "collector", "holes")
 
 
 def main(parts):
@@ -49,6 +49,8 @@ def main(parts):
                 pool.main(deb)
             elif part == "collector":
                 collector.main(deb)
+            elif part == "holes":
+                black_holes.main()
             elif part in PACKAGES:
                 jobs.main(deb, part)
             else:

@@ -4,6 +4,7 @@ import heapq
 import random
 from collections import Counter
 
+from benchmarks.table import row
 from nodeagent.htcondor.job_history import Job
 from nodeagent.probes.checks import black_hole
 
@@ -55,3 +56,13 @@ def closed_share(share, lasting_jobs_count=True, nodes=NODES):
         for begin, end in closures_of_a_node(chance, share, lasting_jobs_count):
             closed.update(range(int(begin // 60), int(min(end / 60, HOURS * 60))))
     return sum(closed.values()) / nodes / (HOURS * 60), max(closed.values(), default=0) / nodes
+
+
+def main():
+    for share in (0.02, 0.1, 0.25):
+        ours, plain = (closed_share(share, counts) for counts in (True, False))
+        row(
+            f"black holes: closed, with {share:.0%} of new claims each",
+            "mean {:.2%}, peak {:.1%}".format(*ours),
+            "no disregarding {:.1%}, {:.0%}".format(*plain),
+        )

@@ -1,5 +1,6 @@
 """Commands, scrapes and memory on a node of one size. Runs in namespaces of its own."""
 
+import json
 import os
 import signal
 import socket
@@ -11,11 +12,26 @@ from pathlib import Path
 
 from benchmarks import world
 from benchmarks.table import command, in_turns, ms, row
+from nodeagent import probes
 from tests.support import eventually, fetch
 
 # Left alone, facter asks cloud metadata addresses.
 FACTER = ["unshare", "--net", "facter", "os", "processors", "kernel", "mountpoints", "memory"]
 NAMES = {0: "small", 1: "large", 10: "10 x large"}
+CHECKS = """
+filesystem.a = { path = "/run", mounted = true, writable = true, user = "root" }
+service.a = {}
+endpoint.a = { address = "127.0.0.1:9" }
+lookup.a = { user = "root" }
+file.a = { path = "/etc/*.conf" }
+link.lo = {}
+check.a = { command = ["/bin/true"] }
+memory = {}
+clock = {}
+uptime = {}
+kernel_log = {}
+jobs = {}
+"""
 
 
 def scrape(port):
@@ -73,10 +89,22 @@ def one_shots(agent, size, rounds):
         rounds, command(agent, "probe"), command(*FACTER), command(*FACTER[:2], "true")
     )
     facter -= wrapper
-    goal = "; 4" if size == "small" else ""
+    goal = {"small": "; 5", "large": "; 4"}.get(size, "")
     row(
         f"{size}: `probe`", ms(ours), f"facter {ms(facter)}", f"{facter / ours:.1f} x as fast{goal}"
     )
+    venv = Path(sys.executable).with_name("nodeagent")
+    from_venv, again = in_turns(rounds, command(venv, "probe"), command(*FACTER))
+    ratio = f"{(again - wrapper) / from_venv:.1f} x as fast{goal}"
+    row(f"{size}: `probe` from a venv", ms(from_venv), f"facter {ms(again - wrapper)}", ratio)
+    checks = Path("/run/checks.toml")
+    checks.write_text(CHECKS)
+    answer = subprocess.run(
+        [agent, "probe", "--config", checks, "--format=json"], capture_output=True
+    )
+    for each in json.loads(answer.stdout)["readings"]:
+        if each["probe"] in probes.CHECKS:
+            row(f"{size}: one reading of [{each['probe']}]", ms(each["seconds"]), each["status"])
     formats = ("json", "classad", "config", "slurm", "pbs", "lsf")
     times = in_turns(
         rounds // 3 + 1, *(command(agent, "probe", "--format", each) for each in formats)

@@ -4,7 +4,9 @@ import statistics
 import time
 
 from benchmarks.table import in_turns, ms, row
+from nodeagent.probes import CHECKS
 from tests.pool.pool import HAS_OASIS, OASIS, Pool
+from tests.pool.worker import fit_worker_example
 from tests.support import eventually
 
 UNIT = "/sys/fs/cgroup/system.slice/nodeagent.service"
@@ -76,6 +78,12 @@ def startd_restart(pool):
     )
 
 
+def worker_example(pool):
+    """With all the mounted repositories. A container has no kernel log."""
+    text = fit_worker_example(pool).replace(f'repos = ["{OASIS}"]', "")
+    return f"{text}[clock]\n"
+
+
 def idle_cost(pool):
     def cpu():
         return int(pool.sh(f"cat {UNIT}/cpu.stat").split()[1]) / 1e6
@@ -87,17 +95,17 @@ def idle_cost(pool):
         return sum(map(int, status.split()[1::2]))
 
     pool.start_agent()
-    count = len(pool.state["advert"])
-    row("pool: attributes, with 8 repositories", str(count), "", "80")
-    time.sleep(15)
-    before = cpu()
-    time.sleep(300)
-    row(
-        "pool: daemon CPU, children included, 8 repositories",
-        f"{(cpu() - before) * 12:.1f} s an hour",
-        "",
-        "3",
-    )
+    row("pool: attributes, with 8 repositories", str(len(pool.state["advert"])), "", "80")
+    for name, config in (("8 repositories", ""), ("and worker.toml", worker_example(pool))):
+        pool.start_agent(config)
+        time.sleep(15)
+        before = cpu()
+        time.sleep(300)
+        figure = f"{(cpu() - before) * 12:.1f} s an hour"
+        row(f"pool: daemon CPU, children included, {name}", figure, "", "3")
+    for key, reading in pool.state["readings"].items():
+        if key.partition(":")[0] in CHECKS:
+            row(f"pool: CPU of one reading of {key}", ms(reading["cpu_seconds"]), reading["status"])
 
     pool.start_agent('[agent]\ninterval = "300d"\n[cvmfs]\ninterval = "300d"')
     time.sleep(10)

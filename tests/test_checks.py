@@ -11,7 +11,12 @@ import time
 
 import pytest
 
+from nodeagent.model import Reading
+from nodeagent.probes import load_check
+from nodeagent.probes.base import Target
 from nodeagent.probes.checks import amounts, kernel_log
+from nodeagent.runtime.task import Outcome
+from nodeagent.survey import settle
 from tests.support import NODEAGENT, PROJECT, QUIET, Probed, eventually, fetch, free_port
 
 QUICK = (
@@ -269,6 +274,32 @@ def test_a_check_runs_only_when_it_applies_and_a_warning_closes_nothing(daemon, 
     (public / "app").unlink()
     eventually(lambda: daemon.state["advert"].keys().isdisjoint(("SITE_OK", "NODE_WARNINGS")))
     assert len(daemon.state["history"]["NODE_IS_HEALTHY"]) == 1
+
+
+@pytest.mark.slow
+def test_a_check_that_applies_again_is_not_held(daemon):
+    table = '[attributes]\nOn = true\n[uptime]\nmin = 0\nwhen = "On"'
+    daemon.configure(f"{QUIET}{table}")
+    daemon.start()
+    for value, flag in (("false", None), ("true", True)):
+        daemon.command("override", f"On={value}", "--for", "1h", "--reason", "test")
+        daemon.expect("UPTIME_OK", flag)
+    assert len(daemon.state["history"]["NODE_IS_HEALTHY"]) == 1
+
+
+@pytest.mark.parametrize("status", ["failed", "timeout", "stuck"])
+def test_a_check_that_gives_no_answer_turns_false_and_a_repeated_answer_counts_once(status):
+    probe = load_check("uptime")
+    target = Target(probe, "", {"fail_after": 2})
+    last = Reading("ok", "", {"UPTIME_OK": True}, memo={"repeats": 1})
+    for flag in (True, False):
+        last = settle(target, Outcome(status, "no answer"), last)
+        assert last.values == {"UPTIME_OK": flag}
+    last = Reading("ok", "", {"UPTIME_OK": True})
+    for repeats, flag in ((0, True), (1, True), (2, True), (0, False)):
+        answer = Reading("failed", "", {"UPTIME_OK": False}, memo={"repeats": repeats})
+        last = settle(target, Outcome("ok", answer=answer), last)
+        assert last.values == {"UPTIME_OK": flag}
 
 
 @pytest.mark.slow

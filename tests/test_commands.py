@@ -112,7 +112,7 @@ def test_a_capture_replays_and_holds_no_secret(public, config, tmp_path):
     assert nodeagent("capture", "--config", path, cwd=tmp_path).returncode == 2
     subprocess.run(["tar", "xf", "node-capture.tar.gz"], cwd=tmp_path, check=True)
     live = Probed("--config", path)
-    del live["Who"], live["NODEAGENT_VERSION"], live["NODEAGENT_CONFIG"]
+    del live["Who"]
     assert live["T_VERSION"] == "4.5"
     assert Probed("--root", tmp_path / "node") == live
     assert json.loads((tmp_path / "node/expected.json").read_text()) == live

@@ -203,3 +203,9 @@ def test_a_bad_night_as_the_commands_tell_it(daemon, public):
     daemon.expect("NODEAGENT_OVERRIDES", "FLAG_OK = true (it is back)")
     assert daemon.command("status").stdout.splitlines()[0].endswith("1 overridden")
     assert daemon.state["last_loss"] == last_loss
+
+
+def test_a_rule_that_only_an_earlier_release_took_stops_nothing_at_an_upgrade(daemon):
+    daemon.configure(f'{QUIET}[expressions]\nBig = "Memory > 1"\n[health]\nrequire = "Big"')
+    assert daemon.start().state["advert"]["NODE_IS_HEALTHY"] is True
+    assert "cannot evaluate Big" in daemon.command("status").stdout

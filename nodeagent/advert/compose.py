@@ -97,8 +97,8 @@ def compose(
         if each.inputs[0] in advert and not is_taken:
             advert[name], reasons[name] = each.compute(advert)
     health.add(survey, advert, reasons, was_healthy)
-    if survey.host.live:
-        identity.add(survey.config, overrides, advert, reasons)
+    own = survey.host.ask(identity.QUESTION, lambda: identity.of(survey.config))
+    identity.add(own or {}, overrides, advert, reasons)
     return {name: advert[name] for name in sorted(advert, key=str.lower)}, reasons
 
 

@@ -22,15 +22,16 @@ ATTRIBUTES = (
         "NODEAGENT_EXPIRED", "boolean", "True once a stopped agent's claims have expired.", NOTE
     ),
 )
+QUESTION = "the agent"  # under which a capture holds them
 LASTING = [each.name for each in ATTRIBUTES if each.lasting]
 
 
-def add(config: Config, overrides: Overrides, advert: Values, reasons: dict[str, str]) -> None:
+def of(config: Config) -> Values:
+    return {VERSION.name: __version__, CONFIG.name: config["loaded"]["fingerprint"]}
+
+
+def add(own: Values, overrides: Overrides, advert: Values, reasons: dict[str, str]) -> None:
     listed = (f"{n} = {show(each['value'])} ({each['reason']})" for n, each in overrides.items())
-    for attribute, value in (
-        (VERSION, __version__),
-        (CONFIG, config["loaded"]["fingerprint"]),
-        (OVERRIDES, one_line("; ".join(listed))),
-    ):
-        if value and attribute.name not in reasons:
-            advert[attribute.name], reasons[attribute.name] = value, "from the agent itself"
+    for name, value in {**own, OVERRIDES.name: one_line("; ".join(listed))}.items():
+        if value and name not in reasons:
+            advert[name], reasons[name] = value, "from the agent itself"

@@ -63,8 +63,10 @@ def main(arguments: CaptureArguments) -> int:
                 files[path] = file
         answers.update(trace["answers"])
     hide_version_arguments(config, answers)
-    of_the_agent = {each.name for each in (*health.ATTRIBUTES, *identity.ATTRIBUTES)}
-    found = {n: value for n, value in as_found(survey).values.items() if n not in of_the_agent}
+    answers[identity.QUESTION] = identity.of(config)
+    # The replay has no rules to go by.
+    of_health = {each.name for each in health.ATTRIBUTES}
+    found = {n: value for n, value in as_found(survey).values.items() if n not in of_health}
     texts = {
         ANSWERS: json.dumps(answers, indent=1, sort_keys=True),
         FINDINGS: json.dumps(found, indent=1),

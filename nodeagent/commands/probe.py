@@ -15,7 +15,7 @@ from nodeagent.model import OK, BadInput, Values
 from nodeagent.outputs import OUTPUTS
 from nodeagent.outputs.base import Offer
 from nodeagent.probes import CHECKS, DERIVED, probes_of
-from nodeagent.settings import Config
+from nodeagent.settings import Config, table_in
 from nodeagent.survey import Survey
 from nodeagent.system.host import Host
 from nodeagent.text import label, printable, show, suggestion
@@ -78,6 +78,9 @@ def keep_only(config: Config, names: list[str]) -> None:
     for probe in probes_of(config):
         if probe.name not in names:
             probe.table(config)["enabled"] = False
+        elif probe.is_check:  # its `when` may depend on probes that do not run
+            for table in (table_in(config, probe.name), *probe.table(config)["entries"].values()):
+                table["when"] = None
     for name, values in fixed_values(config).items():
         if name not in names:
             values.clear()

@@ -63,7 +63,7 @@ def first_config(
             "the config", lambda: last_good.load_and_keep(path, places), patience
         )
     except Problem as problem:
-        if config := supervisor.call("the config", lambda: last_good.recall(path, places), 60):
+        if config := supervisor.call("the config", lambda: last_good.to_start_on(path, places), 60):
             return config, problem
         raise
     return loaded, None

@@ -55,6 +55,8 @@ def main(arguments: StatusArguments) -> int:
         terminal.as_json(as_data(now, level, problems))
         return LEVELS.index(level)
 
+    fixes = dict.fromkeys(each.fix for each in problems)
+    problems = without_repeats(problems)
     summary = problems[0].problem if problems else f"{len(now.advert)} attributes advertised"
     gains = [name for name, hold in now.held.items() if hold["value"] and not now.advert.get(name)]
     counts = (
@@ -71,7 +73,7 @@ def main(arguments: StatusArguments) -> int:
         terminal.table(rows)
     if problems:
         print()
-        terminal.table(("fix", fix) for fix in dict.fromkeys(each.fix for each in problems))
+        terminal.table(("fix", fix) for fix in fixes)
     if arguments.all and now.advert:
         print()
         terminal.table(
@@ -113,6 +115,12 @@ def find_problems(now: State) -> Iterator[Trouble]:
         if reading.status not in (OK, ABSENT):
             fix = reading.remedy or "nodeagent doctor"
             yield Trouble(WARNING, f"{label(key)}: {reading.reason}", fix)
+
+
+def without_repeats(problems: list[Trouble]) -> list[Trouble]:
+    """The node's health and its warnings quote the reasons of the readings behind them."""
+    quoted = " ".join(each.problem for each in problems[:2])
+    return [each for each in problems if f"({each.problem.partition(': ')[2]})" not in quoted]
 
 
 def details(now: State, held: list[str]) -> Iterator[tuple[str, str]]:

@@ -60,6 +60,19 @@ def recall(path: Optional[str], places: Places) -> Optional[Config]:
     return None
 
 
+def to_start_on(path: Optional[str], places: Places) -> Optional[Config]:
+    """For a daemon whose config is refused: the last good one, or one that 0.1.0 would have run."""
+    from nodeagent.config import rules
+
+    if not (config := recall(path, places)):
+        with suppress(BadInput):
+            config = load(path)
+        if not (config and any(rules.beyond_the_agent(config))):
+            return None
+    rules.set_aside_unevaluable(config)
+    return config
+
+
 def load_or_recall(path: Optional[str]) -> Config:
     """For the commands that have to go on working, as the daemon does."""
     try:

@@ -71,7 +71,7 @@ def errors(config: Config) -> Iterator[tuple[str, str]]:
             yield key, f"nothing sets {name}{hint}"
 
 
-def beyond_the_agent(config: Config) -> Iterator[tuple[str, str]]:
+def beyond_the_agent(config: Config) -> Iterator[tuple[Use, str]]:
     """Rules that lean on an entry of [expressions] which only HTCondor can evaluate."""
     from nodeagent.htcondor import evaluation
 
@@ -81,14 +81,23 @@ def beyond_the_agent(config: Config) -> Iterator[tuple[str, str]]:
         n.upper(): v["expression"] for n, v in config["expressions"].items() if type(v) is dict
     }
     inputs = catalog.inputs(config) if texts else {}
-    for _, key, name in found:
-        for each in sorted(catalog.reached({name.upper()}, inputs) & texts.keys()):
+    for use in found:
+        for each in sorted(catalog.reached({use.name.upper()}, inputs) & texts.keys()):
             try:
                 for other in evaluation.parse(texts[each], is_rule=False).names:
                     if other.upper() not in declared and not catalog.discoverer(config, other):
                         raise ValueError(f"the agent does not set {other}")
             except ValueError as error:
-                yield key, f"cannot evaluate {declared[each].name}: {error}"
+                yield use, f"cannot evaluate {declared[each].name}: {error}"
+
+
+def set_aside_unevaluable(config: Config) -> None:
+    """0.1.0 took any expression for true. After an upgrade such a rule only warns."""
+    table = health.table(config)
+    unevaluable = {use.rule.text for use, _ in beyond_the_agent(config)}
+    if aside := [text for text in table["require"] or () if text in unevaluable]:
+        table["require"] = [text for text in table["require"] or () if text not in aside]
+        table["entries"]["set aside"] = {"require": aside, "severity": "warning"}
 
 
 def notes(config: Config) -> Iterator[tuple[str, str]]:

@@ -81,7 +81,9 @@ def of_expressions(config: Config) -> Review:
     for name, fault in faults.items():
         why = f"expected a ClassAd expression; {fault}"
         found.errors.append(located(config, f"expressions.{name}", why))
-    found.errors.extend(located(config, key, why) for key, why in rules.beyond_the_agent(config))
+    found.errors.extend(
+        located(config, use.key, why) for use, why in rules.beyond_the_agent(config)
+    )
     return found
 
 

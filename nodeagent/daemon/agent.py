@@ -188,6 +188,7 @@ class Agent:
         times = [each["due"] for each in self.state.held.values()]
         times += [each["ends"] for each in overrides.values()]
         if follow_conditions(self.survey, self.state.advert):
+            self.first_round.forget_dropped()
             times.append(now + GATHER_NEWS)
         self.next_due.start(min(times, default=now + 86400) - now)
 

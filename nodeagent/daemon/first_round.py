@@ -50,6 +50,10 @@ class FirstRound:
         self._unheld.update(target.attributes(reading.values))
         return True
 
+    def forget_dropped(self) -> None:
+        """A target that comes back begins afresh."""
+        self._subject_to_holds.intersection_update(self._survey.targets)
+
     def take_unheld(self) -> set[str]:
         names, self._unheld = self._unheld, set()
         return names

@@ -5,6 +5,7 @@ import time
 import pytest
 
 from tests.pool.pool import QUICK
+from tests.pool.worker import fit_worker_example
 from tests.support import PROJECT, eventually
 
 EXAMPLES = PROJECT / "config/examples"
@@ -80,31 +81,9 @@ def test_a_black_hole_closes_and_tries_again(pool, no_history):
 
 
 def test_the_worker_example_under_the_unit(pool, no_history):
-    """With this node's names in it. A container has no kernel log, nor a clock of its own."""
-    text = (EXAMPLES / "worker.toml").read_text()
-    assert len(text.splitlines()) < 40
-    for theirs, ours in {
-        "[clock]\n": "",
-        "[kernel_log]\n": "",
-        "[uptime]": '[uptime]\nmin = "1s"',
-        "20GB": "20MB",
-        "/home": "/proc",
-        "atlas001": "alice",
-        "squid.example.org:3128": "127.0.0.1:3128",
-        "/usr/lib64/nagios/plugins/check_load": "/bin/true",
-    }.items():
-        assert theirs in text
-        text = text.replace(theirs, ours)
-    proxy = "import socketserver as s\ns.TCPServer.allow_reuse_address = True\n"
-    proxy += "s.TCPServer(('127.0.0.1', 3128), lambda c, *_: "
-    proxy += "(c.recv(999), c.send(b'HTTP/1.0 200 OK\\r\\n\\r\\n'))).serve_forever()"
-    pool.write("/opt/proxy.py", proxy)
     pool.mount()
-    with pool.fault(
-        "systemd-run -q --collect -u sssd python3 /opt/proxy.py", "systemctl stop sssd || true"
-    ):
-        eventually(lambda: pool.run("curl -s 127.0.0.1:3128").returncode == 0)
-        pool.start_agent(text)
+    with pool.fault("true", "systemctl stop sssd || true"):
+        pool.start_agent(fit_worker_example(pool))
         pool.expect("NODE_STATUS", "OK")
         assert pool.sh("ls -A /tmp /var/lib/condor/execute").count(".nodeagent") == 0
         assert "nodeagent_memory_available_bytes" in pool.scrape()

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Iterator
-from typing import Annotated, Optional, TypedDict, TypeVar
+from typing import Annotated, Optional, TypedDict, TypeVar, cast
 
 from nodeagent.model import FAILED, OK, Attribute, Metric, Reading, Sample
 from nodeagent.probes.base import Probe, ProbeSettings, Target
@@ -38,6 +38,8 @@ class Memo(TypedDict):
     """A check's last findings."""
 
     at: float  # by the monotonic clock
+    repeats: int  # how often they were given again in place of a new look
+    is_known: bool
     crossed: list[str]
     notes: list[str]
     faults: list[str]
@@ -49,8 +51,15 @@ class Findings:
 
     def __init__(self, check: str, crossed_before: list[str]) -> None:
         self.check, self._crossed_before = check, crossed_before
-        self.memo = Memo(at=time.monotonic(), crossed=[], notes=[], faults=[], samples=[])
-        self.is_known = True
+        self.memo = Memo(
+            at=time.monotonic(),
+            repeats=0,
+            is_known=True,
+            crossed=[],
+            notes=[],
+            faults=[],
+            samples=[],
+        )
         self.extras = Reading(OK, "")  # for what it wants watched, its output or its warning
 
     def note(self, text: str) -> None:
@@ -60,7 +69,7 @@ class Findings:
         self.memo["faults"].append(text)
 
     def cannot_tell(self, why: str) -> None:
-        self.is_known = False
+        self.memo["is_known"] = False
         self.fault(why)
 
     def export(self, metric: Metric, figure: float, *labels: str) -> None:
@@ -84,6 +93,10 @@ class Findings:
             self.note(text)
             return
         self.memo["crossed"].append(limit)
+
+
+def repeats_in(reading: Reading) -> int:
+    return cast(Memo, reading.memo)["repeats"] if reading.memo else 0
 
 
 def flag(table: str, meaning: str, is_named: bool = True) -> tuple[Attribute]:
@@ -127,7 +140,7 @@ class Check(Probe[Settings, Memo]):
     def read(self, host: Host, target: Target[Settings], memo: Optional[Memo]) -> Reading:
         findings = Findings(target.name, memo["crossed"] if memo else [])
         if memo and target.is_prompted and time.monotonic() - memo["at"] < self.rests:
-            findings.memo = memo
+            findings.memo = {**memo, "repeats": memo["repeats"] + 1}
         else:
             try:
                 self.examine(host, target.settings, findings)
@@ -138,7 +151,9 @@ class Check(Probe[Settings, Memo]):
         return findings.extras._replace(
             status=FAILED if faults else OK,
             reason="; ".join(faults or notes),
-            values=dict.fromkeys(target.attributes(), not faults if findings.is_known else None),
+            values=dict.fromkeys(
+                target.attributes(), not faults if findings.memo["is_known"] else None
+            ),
             samples=findings.memo["samples"],
             memo=findings.memo,
         )
@@ -149,10 +164,11 @@ class Check(Probe[Settings, Memo]):
         was, now = last.values.get(name), new.values.get(name)
         if new.warning and last.warning:  # its figures would change the advert at each reading
             new = new._replace(warning=last.warning)
+        if new.has_hung:  # so that the findings from before it are not given again
+            new = new._replace(memo=None)
         if now or not was:
             return new._replace(values={name: was if now is None and not was else now})
-        is_repeat = new.memo == last.memo and not new.has_hung and not new.unsure
-        strikes = last.strikes + (not is_repeat)
+        strikes = last.strikes + (repeats_in(new) <= repeats_in(last))
         allowed = target.settings["fail_after"] + (now is None)
         if strikes >= allowed:
             return new

@@ -11,7 +11,7 @@ from nodeagent.probes.checks import amounts
 from nodeagent.probes.checks.amounts import Amount, shown
 from nodeagent.probes.checks.base import EVERY_MINUTE, Check, CheckSettings, Findings, flag
 from nodeagent.settings import absolute_path, boolean, entry, list_of, matching, user_name
-from nodeagent.system import mounts
+from nodeagent.system import mounts, users
 from nodeagent.system.host import Host
 
 FREE = Metric("filesystem_free_bytes", ("check",), "Space that an ordinary user may fill.")
@@ -80,6 +80,8 @@ class Filesystem(Check[Settings]):
         else:
             findings.note(f"{path} answers")
         if settings["writable"] and host.live:
+            if settings["user"] and users.look_up(settings["user"])["uid"] != os.geteuid():
+                return findings.cannot_tell(f"only root can write as {settings['user']}")
             try:
                 write_in(path)
             except OSError as error:

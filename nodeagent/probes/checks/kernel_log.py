@@ -60,11 +60,15 @@ class KernelLog(Check[Settings]):
     def examine(self, host: Host, settings: Settings, findings: Findings) -> None:
         if not host.live:
             return findings.cannot_tell("a captured node has no kernel log")
-        window, now = settings["window"], time.monotonic()
+        try:
+            log = self._log or open_log()
+        except PermissionError:
+            return findings.cannot_tell("only root may read the kernel's log")
+        window, now = settings["window"], time.clock_gettime(time.CLOCK_MONOTONIC_RAW)
         patterns = PATTERNS if settings["patterns"] is None else settings["patterns"]
         matches = [
             text
-            for when, text in lines(self._log or open_log())
+            for when, text in lines(log)
             if now - when < window and any(re.search(pattern, text) for pattern in patterns)
         ]
         findings.export(MATCHES, len(matches))
@@ -78,7 +82,7 @@ def open_log() -> int:
 
 
 def lines(log: int) -> Iterator[tuple[float, str]]:
-    """Each line, with its time by the monotonic clock."""
+    """Each line, with its time since the boot, by a clock that no time daemon corrects."""
     while True:
         try:
             record = os.read(log, 8192)
