@@ -48,7 +48,7 @@ takes ClassAd expressions as strings. See [site-knowledge.md](site-knowledge.md)
 | what | limit |
 |---|---|
 | a config file | 1 MiB |
-| `[software.NAME]` or `[site_probe.NAME]` tables | 1,000 each |
+| `[software.NAME]`, `[site_probe.NAME]` or any other named tables | 1,000 of a kind |
 | repositories | 500 |
 | attributes that a config declares | 6,000 |
 | a string or an expression | 15 KiB |

@@ -209,3 +209,12 @@ def test_a_rule_that_only_an_earlier_release_took_stops_nothing_at_an_upgrade(da
     daemon.configure(f'{QUIET}[expressions]\nBig = "Memory > 1"\n[health]\nrequire = "Big"')
     assert daemon.start().state["advert"]["NODE_IS_HEALTHY"] is True
     assert "cannot evaluate Big" in daemon.command("status").stdout
+
+
+def test_a_typo_in_a_checks_user_closes_no_node(daemon):
+    daemon.configure(f'{QUIET}[filesystem.a]\npath = "/"')
+    daemon.start()
+    daemon.configure(f'{QUIET}[filesystem.a]\npath = "/"\nuser = "Condor"')
+    daemon.command("reload")
+    eventually(lambda: "filesystem.a.user: there is no user" in daemon.state["config_error"])
+    assert daemon.state["advert"]["NODE_IS_HEALTHY"] is True

@@ -32,11 +32,13 @@ def path_in(places: Places) -> str:
 
 def load_and_keep(path: Optional[str], places: Places) -> Config:
     """In a child of the daemon. Raises BadInput only for what will not pass by itself."""
-    from nodeagent.config.validate import require_sound_expressions
+    from nodeagent.config.validate import require_sound_expressions, require_users
 
     texts = sources.read_all(path)
     try:
         config = build(texts, find_user)
+        if os.path.exists(path_in(places)):  # else there is nothing better to run on
+            require_users(config)
     except UnknownUser as problem:
         raise Problem(str(problem)) from None
     require_sound_expressions(config)

@@ -87,13 +87,26 @@ def of_expressions(config: Config) -> Review:
     return found
 
 
+def named_users(config: Config) -> Iterator[tuple[str, str, bool]]:
+    """Each `user` setting's key and value, and whether its target is read on every node."""
+    for target in configured_targets(config):
+        if user := target.probe.user_of(target):
+            yield target.key.replace(":", ".") + ".user", user, not target.probe.condition(target)
+
+
+def require_users(config: Config) -> None:
+    """So that a typo in a check's `user` closes no node."""
+    for key, user, is_needed in named_users(config):
+        try:
+            if is_needed:
+                users.look_up(user)
+        except users.UnknownUser as problem:
+            raise users.UnknownUser(located(config, key, problem)) from None
+
+
 def add_users(config: Config, found: Review) -> None:
     """A user who is unknown here may be known on the nodes."""
-    named = {
-        target.key.replace(":", ".") + ".user": user
-        for target in configured_targets(config)
-        if (user := target.probe.user_of(target))
-    }
+    named = {key: user for key, user, _ in named_users(config)}
     for key, user in {"agent.probe_user": config["agent"]["probe_user"], **named}.items():
         try:
             users.look_up(user) if key in named else ordinary_user(user)

@@ -4,7 +4,7 @@ import time
 
 import pytest
 
-from tests.pool.pool import QUICK
+from tests.pool.pool import DIRECT, QUICK
 from tests.pool.worker import fit_worker_example
 from tests.support import PROJECT, eventually
 
@@ -114,3 +114,21 @@ def test_health_expressions_in_place_of_the_start_line(pool):
     pool.sh("rm /opt/flag")
     pool.expect("!Healthy")
     pool.assert_idle("")
+
+
+def test_moving_over_from_a_script_as_the_manual_has_it(pool):
+    pool.write("/opt/old", "#!/bin/sh\necho NODE_IS_HEALTHY = True", "755")
+    cron = "STARTD_CRON_JOBLIST = old\nSTARTD_CRON_old_EXECUTABLE = /opt/old\n"
+    pool.configure_condor(f"{START_LINE}{cron}STARTD_CRON_old_PERIOD = 1\n")
+    pool.start_agent(f'{QUICK}[file.flag]\npath = "/opt/flag"\nseverity = "warning"')
+    pool.expect('NODE_IS_HEALTHY && regexp("FLAG_OK is false", NODE_WARNINGS)')
+
+    pool.write("/opt/flag", "")
+    pool.write("/etc/nodeagent/conf.d/test.toml", f'{QUICK}[file.flag]\npath = "/opt/flag"')
+    pool.sh("systemctl reload nodeagent")
+    pool.expect("FLAG_OK && isUndefined(NODE_WARNINGS)")
+    assert "would not change" in pool.sh("nodeagent apply --dry-run")
+    pool.configure_condor(START_LINE)
+    assert set(pool.sh(f"condor_status {DIRECT} -af NODE_IS_HEALTHY").split()) == {"true"}
+    pool.sh("rm /opt/flag")
+    pool.expect("NODE_IS_HEALTHY", "false")
