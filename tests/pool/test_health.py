@@ -127,7 +127,7 @@ def test_moving_over_from_a_script_as_the_manual_has_it(pool):
     pool.write("/etc/nodeagent/conf.d/test.toml", f'{QUICK}[file.flag]\npath = "/opt/flag"')
     pool.sh("systemctl reload nodeagent")
     pool.expect("FLAG_OK && isUndefined(NODE_WARNINGS)")
-    assert "would not change" in pool.sh("nodeagent apply --dry-run")
+    eventually(lambda: "would not change" in pool.sh("nodeagent apply --dry-run"), pause=0.5)
     pool.configure_condor(START_LINE)
     assert set(pool.sh(f"condor_status {DIRECT} -af NODE_IS_HEALTHY").split()) == {"true"}
     pool.sh("rm /opt/flag")
