@@ -78,6 +78,7 @@ class Fleet:
         self.node, self.address = node, f"127.0.0.1:{PORT}"
         real = dict(re.findall(r"(?m)^(\w+) = (.*)$", node.sh("condor_status -long -limit 1")))
         ours = {name.lower() for name in (*NO_AGENT, "LastHeardFrom", "Start")}
+        ours.update(name.lower() for name in real if name.upper().startswith("NODE"))
         self.template = {n: v for n, v in real.items() if n.lower() not in ours} | {"Start": "true"}
 
     def __enter__(self):

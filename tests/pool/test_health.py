@@ -37,8 +37,7 @@ def no_history(pool):
 
 
 def test_a_black_hole_closes_and_tries_again(pool, no_history):
-    # The limit keeps one owner from taking every slot.
-    pool.configure_condor(f"{START_LINE}CONCURRENCY_LIMIT_DEFAULT = 2")
+    pool.configure_condor(START_LINE)
     pool.start_agent(f'{QUICK.replace("1s", "60s")}[jobs]\nfailures = 8\nclose_for = "10s"')
 
     # Evictions, and then one user's broken jobs.
@@ -53,22 +52,15 @@ def test_a_black_hole_closes_and_tries_again(pool, no_history):
     eventually(lambda: pool.state["readings"]["jobs:"]["reason"].startswith("0 quick"), 60)
     assert len(pool.state["history"]["NODE_IS_HEALTHY"]) == 1
 
-    pool.sh("condor_off -negotiator")
-    eventually(lambda: pool.run("pgrep condor_negotiat").returncode)
+    # With at most two jobs in the queue, neither owner can take every slot.
     for owner, code in (("alice", 3), ("bob", 4)):
-        submit(
-            pool,
-            owner,
-            f"sleep 1; test -e /opt/mended || exit {code}",
-            40,
-            f"concurrency_limits = {owner}",
-        )
-    pool.sh("condor_on -negotiator")
+        script = f"sleep 1; test -e /opt/mended || exit {code}"
+        submit(pool, owner, script, 80, "max_materialize = 2")
     pool.expect("JOBS_OK", "false", within=90)
     status = pool.value("NODE_STATUS")
     assert all(word in status for word in ("alice", "exit code 3", "bob", "exit code 4")), status
     eventually(lambda: not queued(pool, "JobStatus == 2"))
-    assert queued(pool) >= 80 - 8 - 3 * 4
+    assert int(pool.sh("grep -c '^ExitCode = [34]' /var/log/condor/startd_history")) <= 8 + 3 * 4
 
     def ledger():
         return pool.state["readings"]["jobs:"]["memo"]["ledger"]
@@ -132,3 +124,18 @@ def test_moving_over_from_a_script_as_the_manual_has_it(pool):
     assert set(pool.sh(f"condor_status {DIRECT} -af NODE_IS_HEALTHY").split()) == {"true"}
     pool.sh("rm /opt/flag")
     pool.expect("NODE_IS_HEALTHY", "false")
+
+
+def test_what_a_node_says_of_its_agent_goes_when_it_is_no_longer_so(pool):
+    override = "nodeagent override Note=1 --for 1h --reason test"
+    pool.start_agent('[agent]\nexpire_after = "2s"')
+    pool.sh(override)
+    pool.expect("NODEAGENT_OVERRIDES", "Note = 1 (test)")
+    pool.sh("systemctl stop nodeagent")
+    pool.expect(
+        "NODEAGENT_EXPIRED && isString(NODEAGENT_CONFIG) && isUndefined(NODEAGENT_OVERRIDES)"
+    )
+    pool.sh("systemctl start nodeagent")
+    pool.expect("isUndefined(NODEAGENT_EXPIRED) && isString(NODEAGENT_OVERRIDES)")
+    pool.sh("systemctl stop nodeagent-expire.path nodeagent nodeagent-expire; nodeagent withdraw")
+    pool.expect("NODEAGENT_OVERRIDES ?: NODEAGENT_VERSION ?: NODEAGENT_EXPIRED", "undefined")
