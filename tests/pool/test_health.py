@@ -108,20 +108,32 @@ def test_health_expressions_in_place_of_the_start_line(pool):
     pool.assert_idle("")
 
 
-def test_moving_over_from_a_script_as_the_manual_has_it(pool):
+@pytest.mark.parametrize("was_withdrawn", [False, True])
+def test_moving_over_from_a_script_as_the_manual_has_it(fresh, pool, was_withdrawn):
+    """Both leave an update of NODE_IS_HEALTHY that the script's value hides."""
+    if was_withdrawn:
+        pool.start_agent("[health]\nrequire = []")
+        pool.sh("nodeagent override NODE_IS_HEALTHY=false --for 1h --reason test")
+        pool.expect("NODE_IS_HEALTHY", "false")
+        pool.reset()
     pool.write("/opt/old", "#!/bin/sh\necho NODE_IS_HEALTHY = True", "755")
     cron = "STARTD_CRON_JOBLIST = old\nSTARTD_CRON_old_EXECUTABLE = /opt/old\n"
     pool.configure_condor(f"{START_LINE}{cron}STARTD_CRON_old_PERIOD = 1\n")
     pool.start_agent(f'{QUICK}[file.flag]\npath = "/opt/flag"\nseverity = "warning"')
     pool.expect('NODE_IS_HEALTHY && regexp("FLAG_OK is false", NODE_WARNINGS)')
 
-    pool.write("/opt/flag", "")
     pool.write("/etc/nodeagent/conf.d/test.toml", f'{QUICK}[file.flag]\npath = "/opt/flag"')
+    if was_withdrawn:
+        pool.write("/opt/flag", "")
     pool.sh("systemctl reload nodeagent")
+    if not was_withdrawn:
+        pool.await_complaint("NODE_IS_HEALTHY is overridden by a STARTD_CRON job")
+        pool.write("/opt/flag", "")
     pool.expect("FLAG_OK && isUndefined(NODE_WARNINGS)")
     eventually(lambda: "would not change" in pool.sh("nodeagent apply --dry-run"), pause=0.5)
     pool.configure_condor(START_LINE)
-    assert set(pool.sh(f"condor_status {DIRECT} -af NODE_IS_HEALTHY").split()) == {"true"}
+    ask = f"condor_status {DIRECT} -af NODE_IS_HEALTHY"
+    eventually(lambda: set(pool.sh(ask).split()) == {"true"}, within=20 if was_withdrawn else 0)
     pool.sh("rm /opt/flag")
     pool.expect("NODE_IS_HEALTHY", "false")
 
