@@ -4,6 +4,7 @@ Prints one table; by default, of all parts. trixie and forky count jobs on HTCon
 """
 
 import os
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -13,9 +14,19 @@ from benchmarks import black_holes, collector, fleet, jobs, pool
 from benchmarks.table import heading
 from tests.pool.image import PACKAGES
 from tests.pool.pool import build_package
+from tests.support import PROJECT
 
 SCALES = {"small": 0, "large": 1, "huge": 10}
 PARTS = (*SCALES, "pool", *PACKAGES, "fleet", "collector", "holes")
+
+
+def install_in_a_venv(folder):
+    """As a user would. The checkout's own is an editable install, which starts more slowly."""
+    shutil.copytree(PROJECT / "nodeagent", folder / "source/nodeagent")
+    for name in ("pyproject.toml", "README.md"):
+        shutil.copy(PROJECT / name, folder / "source")
+    subprocess.run(["/usr/bin/python3", "-m", "venv", folder / "venv"], check=True)
+    subprocess.run([folder / "venv/bin/pip", "install", "--quiet", folder / "source"], check=True)
 
 
 def main(parts):
@@ -24,6 +35,8 @@ def main(parts):
     with tempfile.TemporaryDirectory(dir="/tmp") as scratch:
         os.chmod(scratch, 0o755)
         deb = build_package("deb", Path(scratch))
+        if not SCALES.keys().isdisjoint(parts):
+            install_in_a_venv(Path(scratch))
         heading()
         for part in parts:
             if part in SCALES:

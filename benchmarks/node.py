@@ -20,12 +20,12 @@ FACTER = ["unshare", "--net", "facter", "os", "processors", "kernel", "mountpoin
 NAMES = {0: "small", 1: "large", 10: "10 x large"}
 CHECKS = """
 filesystem.a = { path = "/run", mounted = true, writable = true, user = "root" }
-service.a = {}
-endpoint.a = { address = "127.0.0.1:9" }
-lookup.a = { user = "root" }
-file.a = { path = "/etc/*.conf" }
+service.b = {}
+endpoint.c = { address = "127.0.0.1:9" }
+lookup.d = { user = "root" }
+file.e = { path = "/etc/*.conf" }
 link.lo = {}
-check.a = { command = ["/bin/true"] }
+check.f = { command = ["/bin/true"] }
 memory = {}
 clock = {}
 uptime = {}
@@ -84,7 +84,7 @@ def start_daemon(agent):
     return daemon
 
 
-def one_shots(agent, size, rounds):
+def one_shots(agent, venv, size, rounds):
     ours, facter, wrapper = in_turns(
         rounds, command(agent, "probe"), command(*FACTER), command(*FACTER[:2], "true")
     )
@@ -93,7 +93,6 @@ def one_shots(agent, size, rounds):
     row(
         f"{size}: `probe`", ms(ours), f"facter {ms(facter)}", f"{facter / ours:.1f} x as fast{goal}"
     )
-    venv = Path(sys.executable).with_name("nodeagent")
     from_venv, again = in_turns(rounds, command(venv, "probe"), command(*FACTER))
     ratio = f"{(again - wrapper) / from_venv:.1f} x as fast{goal}"
     row(f"{size}: `probe` from a venv", ms(from_venv), f"facter {ms(again - wrapper)}", ratio)
@@ -200,7 +199,7 @@ def main(deb, folder, scale):
         agent_limited.chmod(0o755)
         agent = str(agent_limited)
     rounds = {0: 21, 1: 7, 10: 3}[scale]
-    one_shots(agent, NAMES[scale], rounds)
+    one_shots(agent, folder.parent / "venv/bin/nodeagent", NAMES[scale], rounds)
     beside_the_daemon(agent, NAMES[scale], rounds)
 
 
