@@ -110,6 +110,7 @@ def test_status_and_explain(holding):
     explained = holding.command("explain", "has_app").stdout
     assert "true -> false: nothing that a job can reach" in explained
     assert "becomes true at" in explained
+    assert "-> undefined: nothing that a job" in holding.command("explain", "app_path").stdout
     assert explained.endswith("requirements = HAS_APP == True\n")
     assert (
         json.loads(holding.command("explain", "HAS_APP", "--format", "json").stdout)["value"]

@@ -218,3 +218,8 @@ def test_a_typo_in_a_checks_user_closes_no_node(daemon):
     daemon.command("reload")
     eventually(lambda: "filesystem.a.user: there is no user" in daemon.state["config_error"])
     assert daemon.state["advert"]["NODE_IS_HEALTHY"] is True
+
+
+def test_a_sites_own_node_warnings_stands(judged):
+    found = judged('NODE_WARNINGS = "Yes"\n[health]\nrequire = "No"\nseverity = "warning"')
+    assert (found["NODE_IS_HEALTHY"], found["NODE_WARNINGS"]) == (True, {"expression": "Yes"})

@@ -66,9 +66,8 @@ def as_text(value):
 
 def is_settled(text, value):
     """Whether a resource that the server shows as this text is to be left as it is."""
-    if text and text.startswith(
-        "@"
-    ):  # another vnode's value; a hook that sets it crashes the server
+    # That is another vnode's value, and a hook that sets it crashes the server.
+    if text and text.startswith("@"):
         return True
     if text is None or value is None:
         return text is value

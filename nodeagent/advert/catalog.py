@@ -103,7 +103,7 @@ def steers_the_scheduler(name: str) -> bool:
 
 def gives_way(declaration: Declaration) -> bool:
     """Whether it is a built-in name that a site can take over."""
-    is_asked_for = declaration.is_sites or declaration.key == HEALTH_KEY
+    is_asked_for = declaration.is_sites or declaration.attribute in (health.HEALTHY, health.STATUS)
     return not (is_asked_for or declaration.attribute.steers)
 
 

@@ -7,7 +7,7 @@ from nodeagent.advert import catalog, health, identity, policy
 from nodeagent.advert.compose import Facts, compose, gather
 from nodeagent.advert.overrides import Overrides
 from nodeagent.advert.state import Change, Hold, State
-from nodeagent.model import CAPABILITY, Reading, Values, same
+from nodeagent.model import CAPABILITY, MEASURE, Reading, Values, same
 from nodeagent.probes import DERIVED, probes_of
 from nodeagent.probes.base import AnyTarget
 from nodeagent.survey import Survey
@@ -27,10 +27,10 @@ def advance(
     memory, due = policy.step(before, facts.values, facts.paces, unheld, time.monotonic(), rules)
 
     # NODE_STATUS quotes these reasons. If one changed without its value, so would the advert.
-    accepted = {}
+    accepted, gone = {}, why_gone(survey, before.advert.keys() - facts.reasons.keys())
     for name in {*facts.reasons, *before.advert}:
         is_unchanged = same(before.advert.get(name), memory.advert.get(name)) and name not in unheld
-        reason = facts.reasons.get(name) or why_gone(state, survey, name)
+        reason = facts.reasons.get(name) or gone.get(name, "nothing reports it any more")
         accepted[name] = state.accepted.get(name, reason) if is_unchanged else reason
     # A name that has just gone must not keep a derived attribute from taking it over.
     current = {n: why for n, why in accepted.items() if n in facts.reasons or n in memory.advert}
@@ -85,13 +85,10 @@ def held_in_turn(
     """Flags that follow from others, and are false only because those are held."""
     flags = (health.HEALTHY, *(each.attribute for each in DERIVED))
     false = [each.name for each in flags if advert.get(each.name) is False and each.name not in due]
-    if not (due and false):
+    if not false or all(facts.paces.get(name) == MEASURE for name in due):
         return {}
-    unheld, inputs = (
-        compose(survey, facts.values, facts.reasons, overrides)[0],
-        catalog.inputs(survey.config),
-    )
-    holds = {}
+    unheld, _ = compose(survey, facts.values, facts.reasons, overrides)
+    inputs, holds = catalog.inputs(survey.config), {}
     for name in (name for name in false if unheld.get(name) is True):
         sources = catalog.reached({name.upper()}, inputs)
         if times := [when for source, when in due.items() if source.upper() in sources]:
@@ -99,12 +96,13 @@ def held_in_turn(
     return holds
 
 
-def why_gone(state: State, survey: Survey, name: str) -> str:
-    """For a name that a target has stopped giving, such as the path of software that is lost."""
-    for key, target in survey.targets.items():
-        if name in state.advert and key in survey.readings and name in target.attributes():
-            return survey.readings[key].reason
-    return "nothing reports it any more"
+def why_gone(survey: Survey, names: set[str]) -> dict[str, str]:
+    """For names that a target has stopped giving, such as the path of software that is lost."""
+    return {
+        name: reading.reason
+        for key, reading in (survey.readings.items() if names else ())
+        for name in names.intersection(survey.targets[key].attributes())
+    }
 
 
 def at_once(state: State, survey: Survey, overrides: Overrides) -> State:
