@@ -310,3 +310,11 @@ def test_a_slow_new_check_closes_no_open_node(daemon, script):
     daemon.command("reload")
     daemon.expect("SITE_OK", True)
     assert len(daemon.state["history"]["NODE_IS_HEALTHY"]) == 1
+
+
+@pytest.mark.slow
+def test_a_node_opens_when_it_has_been_up_long_enough_and_not_an_interval_later(daemon):
+    daemon.configure(
+        f"{QUIET}{QUICK}[uptime]\nmin = {time.clock_gettime(time.CLOCK_BOOTTIME) + 5:.0f}"
+    )
+    daemon.start().expect("NODE_IS_HEALTHY", True)

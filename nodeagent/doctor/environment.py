@@ -36,7 +36,9 @@ def login_only_programs(patient: Patient) -> Iterator[Finding]:
             continue
         found = next(filter(host.is_program, (f"{folder}/{command}" for folder in path)), None)
         wanted = MPI_MODULES if command == "mpirun" else (command,)
-        candidates = (modules.find(host, module_path, each) for each in wanted)
+        # A load takes a quarter of a second, so only names that a tree has are tried.
+        likely = (n for n in wanted if any(host.glob(f"{tree}/{n}*") for tree in module_path))
+        candidates = (modules.find(host, module_path, each) for each in likely)
         module = next((each.name for each in candidates if each), None)
         if found:
             yield from on_login_path(patient, has_condor, target.name, found)

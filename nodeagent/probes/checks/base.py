@@ -13,7 +13,6 @@ from nodeagent.system.host import Host
 # A figure that has crossed its threshold has to come back by this share of it.
 MARGIN = 0.1
 FAIL_AFTER = Setting(1, positive, "Bad readings in a row that make it false.", inherited=True)
-EVERY_MINUTE = Setting("1m", period, "Time between readings.")
 
 
 class CheckSettings(ProbeSettings):
@@ -93,6 +92,11 @@ class Findings:
             self.note(text)
             return
         self.memo["crossed"].append(limit)
+
+
+def sooner(interval: float, due_in: float) -> float:
+    """The interval, or less for a check whose answer will change by itself."""
+    return min(interval, max(due_in, 1)) if due_in > 0 else interval
 
 
 def repeats_in(reading: Reading) -> int:

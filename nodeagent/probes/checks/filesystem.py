@@ -9,7 +9,7 @@ from nodeagent.model import Metric
 from nodeagent.probes.base import HUNG_MOUNT, Target
 from nodeagent.probes.checks import amounts
 from nodeagent.probes.checks.amounts import Amount, shown
-from nodeagent.probes.checks.base import EVERY_MINUTE, Check, CheckSettings, Findings, flag
+from nodeagent.probes.checks.base import Check, CheckSettings, Findings, flag
 from nodeagent.settings import absolute_path, boolean, entry, list_of, matching, user_name
 from nodeagent.system import mounts, users
 from nodeagent.system.host import Host
@@ -22,7 +22,6 @@ types = list_of(matching(r"[\w.-]+", 'a type as `findmnt` shows it, such as "xfs
 class Settings(CheckSettings):
     """A [filesystem.NAME] table."""
 
-    interval: Annotated[float, EVERY_MINUTE]
     path: Annotated[str, entry(None, absolute_path, "A folder on it.")]
     mounted: Annotated[bool, entry(False, boolean, "Whether `path` must be a mount point.")]
     type: Annotated[list[str], entry([], types, "The type that it must have, or a list of them.")]

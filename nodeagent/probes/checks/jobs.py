@@ -5,7 +5,7 @@ import re
 import time
 from collections.abc import Iterator
 from contextlib import suppress
-from typing import Annotated, Optional, TypedDict
+from typing import Annotated, Optional, TypedDict, cast
 
 from nodeagent.htcondor import job_history
 from nodeagent.htcondor.job_history import Job
@@ -13,7 +13,7 @@ from nodeagent.htcondor.tools import Installation
 from nodeagent.model import ABSENT, DIRECT, FAILED, OK, Attribute, Found, Metric, Problem, Reading
 from nodeagent.probes.base import Probe, Target
 from nodeagent.probes.checks import black_hole
-from nodeagent.probes.checks.base import EVERY_MINUTE, CheckSettings
+from nodeagent.probes.checks.base import CheckSettings, sooner
 from nodeagent.probes.checks.black_hole import Ledger, Limits
 from nodeagent.settings import AgentSettings, Setting, period, positive
 from nodeagent.system import processes
@@ -34,7 +34,6 @@ ASK_HTCONDOR_EVERY = 3600
 class Settings(CheckSettings):
     """The [jobs] table."""
 
-    interval: Annotated[float, EVERY_MINUTE]
     failures: Annotated[int, Setting(20, positive, "Quick failures with no success between.")]
     owners: Annotated[int, Setting(2, positive, "Of how many owners they must be.")]
     shorter_than: Annotated[float, Setting("60s", period, "What counts as quick.")]
@@ -70,12 +69,18 @@ class Jobs(Probe[Settings, Memo]):
     metrics = (FAILURES, CLOSURES)
     events = ("new batch daemon",)
     is_check = is_private = is_light = True
+    _due_in = 0.0  # in the daemon: seconds until a closure ends
 
     def condition(self, target: Target[Settings]) -> Optional[str]:
         return target.settings["when"]
 
+    def share(self, target: Target[Settings], reading: Reading) -> list[str]:
+        until = cast(Memo, reading.memo)["ledger"]["closed_until"] if reading.memo else 0
+        self._due_in = 0 if reading.values.get(FLAG.name) else max(until - time.time(), 1)
+        return []
+
     def interval(self, target: Target[Settings], agent: AgentSettings) -> float:
-        return min(target.settings["interval"], max(target.settings["close_for"] / 4, 0.1))
+        return sooner(target.settings["interval"], self._due_in)
 
     def denial(self, target: Target[Settings], memo: Optional[Memo]) -> Found:
         return {FLAG.name: not memo or time.time() >= memo["ledger"]["closed_until"]}

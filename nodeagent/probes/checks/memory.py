@@ -31,7 +31,7 @@ class Settings(CheckSettings):
 
 
 class Memory(Check[Settings]):
-    """Its default interval is the agent's, since psutil takes long to load."""
+    """It has a child of its own, since psutil takes long to load."""
 
     name = "memory"
     settings = Settings
