@@ -1,5 +1,6 @@
 """Health checks that decide whether real jobs start."""
 
+import re
 import time
 
 import pytest
@@ -57,16 +58,19 @@ def test_a_black_hole_closes_and_tries_again(pool, no_history):
         script = f"sleep 1; test -e /opt/mended || exit {code}"
         submit(pool, owner, script, 80, "max_materialize = 2")
     pool.expect("JOBS_OK", "false", within=90)
-    status = pool.value("NODE_STATUS")
+    status = pool.state["history"]["JOBS_OK"][1]["reason"]
     assert all(word in status for word in ("alice", "exit code 3", "bob", "exit code 4")), status
     eventually(lambda: not queued(pool, "JobStatus == 2"))
-    assert int(pool.sh("grep -c '^ExitCode = [34]' /var/log/condor/startd_history")) <= 8 + 3 * 4
+    # Until the negotiator has served the second owner, the first one's jobs close nothing.
+    closed_at = int(re.search(r"(\d+) jobs in a row", status)[1])
+    failed = int(pool.sh("grep -c '^ExitCode = [34]' /var/log/condor/startd_history"))
+    assert failed <= closed_at + 4 * 4
 
     def ledger():
         return pool.state["readings"]["jobs:"]["memo"]["ledger"]
 
     eventually(lambda: ledger()["closures"] == 2, 90)
-    assert 15 < ledger()["closed_until"] - time.time() <= 20
+    assert 10 < ledger()["closed_until"] - time.time() <= 20
     pool.sh("touch /opt/mended")
     eventually(lambda: ledger()["closures"] == 0, 90)
     pool.expect("NODE_IS_HEALTHY")

@@ -198,9 +198,11 @@ class Delivery:
             side = right_hand_side(value)
             is_new = self.sent.get(name) != side
             # What differs though we have sent it was set by someone else. That is not fought,
-            # except that once a claim is taken away again, and a value that has vanished put back.
-            is_mendable = value is False or value is None or self.ad.get(name.upper()) is None
-            is_due = is_new or (self.was_confirmed and is_mendable)
+            # except that a claim is taken away again, once.
+            takes_away = self.was_confirmed and (value is False or value is None)
+            # An earlier withdrawal's `undefined` is on no list. Sending the name puts it on ours.
+            has_vanished = self.ad.get(name.upper()) is None and name.upper() not in masked
+            is_due = is_new or takes_away or has_vanished
             # A STARTD_CRON job can hide our last update, which shows again when the job is retired.
             may_be_hidden = name.upper() in masked and (name in self.sent or self.reconfigs > 0)
             is_unverifiable = is_opaque(value) and (name.upper() in masked or not is_loaded)
