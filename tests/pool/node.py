@@ -95,7 +95,10 @@ class Node:
         return done.stdout.strip()
 
     def write(self, path, text, mode="644"):
-        self.sh(f"install -D -m {mode} /dev/null '{path}'; cat > '{path}'", stdin=text)
+        """In one step, since the agent runs a script as soon as it changes."""
+        draft = f"{os.path.dirname(path)}/.draft"
+        script = f"install -D -m {mode} /dev/null '{draft}'; cat > '{draft}'; mv '{draft}' '{path}'"
+        self.sh(script, stdin=text)
 
     def put(self, path, data):
         """Write bytes into a folder that exists on the node's disk."""

@@ -139,6 +139,8 @@ class Entry:
         for path in filter(None, (*loaded["files"], loaded["program"])):
             if (verdict := self.reach(path, is_command=False)).status == FAILED:
                 return verdict
+            if verdict.status == ABSENT and self.host.live:  # it went just after the load
+                return Verdict(ABSENT, f"{path} has gone")
         self.watched += loaded["files"]
         self.values[f"{self.name}_MODULE"] = module = loaded["module"]
         version = module.rpartition("/")[2].removeprefix(".")
