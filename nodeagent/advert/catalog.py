@@ -34,8 +34,7 @@ def declarations(config: Config) -> Iterator[Declaration]:
     if health.is_configured(config):
         yield from (Declaration(each.name, each, HEALTH_KEY) for each in health.ATTRIBUTES)
     for target in sorted(configured_targets(config), key=lambda target: target.is_entry):
-        key = f"{target.probe.name}.{target.name}" if target.is_entry else target.probe.name
-        attributes = target.attributes()
+        key, attributes = target.config_key, target.attributes()
         for each in target.probe.derived:
             if each.inputs[0] in attributes:
                 yield Declaration(each.attribute.name, each.attribute, key)

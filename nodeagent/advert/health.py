@@ -73,7 +73,7 @@ def rules_of(config: Config) -> Iterator[Requirement]:
         for target in configured_targets(config):
             if target.probe.is_check:
                 (flag,), check = target.attributes(), cast("CheckSettings", target.settings)
-                key = target.key.replace(":", ".").rstrip(".")
+                key = target.config_key
                 yield Requirement(flag, check["when"], check["severity"], key, is_check=True)
 
 

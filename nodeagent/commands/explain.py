@@ -31,8 +31,6 @@ def main(arguments: ExplainArguments) -> int:
     if not (now and is_from_daemon):
         now = probe_now(arguments.config)
     known = {name: meaning for meaning, names in now.meanings.items() for name in names}
-    given = [name for reading in now.readings.values() for name in reading.values]
-    known.update((name, "Set by a site probe.") for name in given if name not in known)
     known.update((name, "Set by an override.") for name in now.advert if name not in known)
     name = next((each for each in known if each.lower() == arguments.name.lower()), None)
     if not name:

@@ -6,7 +6,7 @@ from typing import Optional, Protocol
 
 from nodeagent.advert import health, identity
 from nodeagent.advert.catalog import declared, fixed_values
-from nodeagent.advert.compose import as_found, gather
+from nodeagent.advert.compose import as_found
 from nodeagent.commands import terminal
 from nodeagent.commands.arguments import ReportArguments, add_format
 from nodeagent.commands.oneshot import survey_aloud, warn_of
@@ -47,9 +47,8 @@ def main(arguments: ProbeArguments) -> int:
     facts = as_found(survey)
     advert, reasons = facts.values, facts.reasons
     if arguments.probes:  # these depend on probes that may not have run
-        given = gather(survey).reasons
         for each in (*(d.attribute for d in DERIVED), *health.ATTRIBUTES, *identity.ATTRIBUTES):
-            if each.name not in given:
+            if each.name not in facts.paces:  # which has what the config or a reading gave
                 advert.pop(each.name, None)
                 reasons.pop(each.name, None)
 

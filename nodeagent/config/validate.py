@@ -91,7 +91,7 @@ def named_users(config: Config) -> Iterator[tuple[str, str, bool]]:
     """Each `user` setting's key and value, and whether its target is read on every node."""
     for target in configured_targets(config):
         if user := target.probe.user_of(target):
-            yield target.key.replace(":", ".") + ".user", user, not target.probe.condition(target)
+            yield f"{target.config_key}.user", user, not target.probe.condition(target)
 
 
 def require_users(config: Config) -> None:
@@ -167,7 +167,7 @@ def warnings(config: Config) -> Iterator[tuple[str, str]]:
     }
     for target in configured_targets(config):
         if target.is_entry and not target.probe.is_check:
-            paths[f"{target.probe.name}.{target.name}"] = target.probe.paths(target)
+            paths[target.config_key] = target.probe.paths(target)
     for key, candidates in paths.items():
         if any(path.startswith(("/tmp/", "/var/tmp/")) for path in candidates):
             yield key, "HTCondor gives jobs a /tmp and /var/tmp of their own, without this path"

@@ -38,6 +38,11 @@ class Target(Generic[Settings]):
         """Whether the site has written a [probe.NAME] table for it."""
         return self.name in self.settings["entries"]
 
+    @property
+    def config_key(self) -> str:
+        """Its table, as messages name it."""
+        return f"{self.probe.name}.{self.name}" if self.is_entry else self.probe.name
+
     def attributes(self, found: Iterable[str] = ()) -> dict[str, Attribute]:
         """What it declares, and those of the names `found` by a reading that it may set too."""
         declared = self.probe.attributes_of(self)

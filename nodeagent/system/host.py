@@ -154,13 +154,9 @@ class Host:
     def number_xattr(self, path: str, name: str) -> Optional[int]:
         def read() -> Optional[int]:
             try:
-                return int(os.getxattr(self.locate(path), name))
+                return int(self.xattr(path, name) or "")
             except ValueError:
                 return None
-            except OSError as error:
-                if error.errno in (errno.ENODATA, errno.ENOTSUP):
-                    return None
-                raise
 
         return self.ask(f"xattr {name} {path}", read, anywhere=True)
 
