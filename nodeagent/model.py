@@ -119,6 +119,7 @@ class Reading(NamedTuple):
     memo: object = None  # handed to the next reading of the same target
     watch: int = 0  # a process whose exit outdates this reading
     paths: list[str] = []  # a change of these files, or of the way to them, outdates it too
+    due_in: float = 0.0  # if set, so many seconds later the answer changes by itself
     targets: list[str] = []  # further targets that this reading discovered
     unsure: bool = False  # the probe could not tell, which is no fault of its subject
     remedy: str = ""  # what the admin can do about a fault

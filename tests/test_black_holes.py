@@ -39,6 +39,18 @@ def test_it_closes_for_twice_as_long_until_a_job_succeeds():
     assert play("ab", 5019, ledger)["closed_until"] == 5020 + 600
 
 
+def test_a_closure_runs_from_when_the_failures_are_read():
+    def closed_until(now):
+        ledger = new_ledger()
+        for ended, owner in enumerate("ab" * 20, 1000):
+            job = Job(owner, ended, ended, 0, "failed", "exit code 1")
+            note_ended_job(ledger, job, LIMITS._replace(close_for=10), now)
+        return ledger["closed_until"], ledger["closures"]
+
+    assert closed_until(now=1060) == (1070, 1)
+    assert closed_until(now=9000)[0] < 1060
+
+
 def test_an_owner_who_fails_while_a_good_job_starts_is_disregarded_until_a_success():
     ledger = play("C", 1100, play("a" * 100), seconds=70)
     assert not play("ab" * 50, 1101, ledger)["closed_until"]

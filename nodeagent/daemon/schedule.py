@@ -79,6 +79,7 @@ class Schedule:
                 return
         interval = target.probe.interval(target, self.survey.config["agent"])
         wait = until_next(interval, time.monotonic(), self.jitter)
+        wait = min(wait, reading.due_in or wait)
         if reading.unsure and plan.retry and plan.due.is_set:  # an event caused it, not the retry
             return
         if reading.unsure:

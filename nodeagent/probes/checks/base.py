@@ -94,11 +94,6 @@ class Findings:
         self.memo["crossed"].append(limit)
 
 
-def sooner(interval: float, due_in: float) -> float:
-    """The interval, or less for a check whose answer will change by itself."""
-    return min(interval, max(due_in, 1)) if due_in > 0 else interval
-
-
 def repeats_in(reading: Reading) -> int:
     return cast(Memo, reading.memo)["repeats"] if reading.memo else 0
 

@@ -61,7 +61,8 @@ def note_lasting_job(ledger: Ledger, began: float) -> None:
         ledger["closures"] = 0
 
 
-def note_ended_job(ledger: Ledger, job: Job, limits: Limits) -> None:
+def note_ended_job(ledger: Ledger, job: Job, limits: Limits, now: float = 0) -> None:
+    """`now` is when it is read, if that is later than its end."""
     is_quick = job.seconds < limits.shorter_than
     if not is_quick and job.outcome != "not started":
         note_lasting_job(ledger, job.began)
@@ -74,7 +75,9 @@ def note_ended_job(ledger: Ledger, job: Job, limits: Limits) -> None:
             ledger["closures"] = 0
     elif job.outcome != "evicted" and is_quick and job.began >= ledger["closed_until"]:
         _note_failure(ledger, job)
-        _close_if_due(ledger, job.ended, limits)
+        # The node took jobs until now, so the closure starts now, unless the run is long over.
+        is_fresh = 0 < now - job.ended < RUN_ENDS_AFTER
+        _close_if_due(ledger, now if is_fresh else job.ended, limits)
 
 
 def _note_failure(ledger: Ledger, job: Job) -> None:

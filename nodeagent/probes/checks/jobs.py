@@ -5,7 +5,7 @@ import re
 import time
 from collections.abc import Iterator
 from contextlib import suppress
-from typing import Annotated, Optional, TypedDict, cast
+from typing import Annotated, Optional, TypedDict
 
 from nodeagent.htcondor import job_history
 from nodeagent.htcondor.job_history import Job
@@ -13,9 +13,9 @@ from nodeagent.htcondor.tools import Installation
 from nodeagent.model import ABSENT, DIRECT, FAILED, OK, Attribute, Found, Metric, Problem, Reading
 from nodeagent.probes.base import Probe, Target
 from nodeagent.probes.checks import black_hole
-from nodeagent.probes.checks.base import CheckSettings, sooner
+from nodeagent.probes.checks.base import CheckSettings
 from nodeagent.probes.checks.black_hole import Ledger, Limits
-from nodeagent.settings import AgentSettings, Setting, period, positive
+from nodeagent.settings import Setting, period, positive
 from nodeagent.system import processes
 from nodeagent.system.host import Host
 from nodeagent.text import shorten
@@ -69,18 +69,9 @@ class Jobs(Probe[Settings, Memo]):
     metrics = (FAILURES, CLOSURES)
     events = ("new batch daemon",)
     is_check = is_private = is_light = True
-    _due_in = 0.0  # in the daemon: seconds until a closure ends
 
     def condition(self, target: Target[Settings]) -> Optional[str]:
         return target.settings["when"]
-
-    def share(self, target: Target[Settings], reading: Reading) -> list[str]:
-        until = cast(Memo, reading.memo)["ledger"]["closed_until"] if reading.memo else 0
-        self._due_in = 0 if reading.values.get(FLAG.name) else max(until - time.time(), 1)
-        return []
-
-    def interval(self, target: Target[Settings], agent: AgentSettings) -> float:
-        return sooner(target.settings["interval"], self._due_in)
 
     def denial(self, target: Target[Settings], memo: Optional[Memo]) -> Found:
         return {FLAG.name: not memo or time.time() >= memo["ledger"]["closed_until"]}
@@ -112,10 +103,11 @@ class Jobs(Probe[Settings, Memo]):
                 if time.time() - began >= limits.shorter_than:
                     black_hole.note_lasting_job(ledger, began)
         for job in jobs:
-            black_hole.note_ended_job(ledger, job, limits)
+            black_hole.note_ended_job(ledger, job, limits, time.time())
 
         failures = sum(run["count"] for run in ledger["runs"].values())
-        is_open = time.time() >= ledger["closed_until"]
+        closed_for = max(ledger["closed_until"] - time.time(), 0)
+        is_open = not closed_for
         until = time.strftime("%H:%M:%S", time.localtime(ledger["closed_until"]))
         closed = f"{shorten(ledger['evidence'], 300)}; closed until {until}"
         return Reading(
@@ -126,6 +118,7 @@ class Jobs(Probe[Settings, Memo]):
             memo=memo,
             paths=list(filter(None, [source["path"]])),
             warning=trouble,
+            due_in=closed_for,
         )
 
 
