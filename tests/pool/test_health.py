@@ -13,8 +13,8 @@ EXAMPLES = PROJECT / "config/examples"
 START_LINE = (EXAMPLES / "health.conf").read_text()
 JOB = """executable = /bin/sh
 arguments = "-c '{}'"
-{}
 request_memory = 64
+{}
 request_disk = 1M
 +Trial = true
 queue {}"""
@@ -29,6 +29,10 @@ def queued(pool, constraint="true"):
     return len(
         pool.sh(f"condor_q -allusers -constraint 'Trial && {constraint}' -af ProcId").split()
     )
+
+
+def await_failures(pool, count):
+    eventually(lambda: pool.state["readings"]["jobs:"]["reason"].startswith(f"{count} quick"), 90)
 
 
 @pytest.fixture
@@ -48,15 +52,17 @@ def test_a_black_hole_closes_and_tries_again(pool, no_history):
     pool.sh("condor_rm -constraint Trial")
     submit(pool, "alice", "exit 1", 12)
     eventually(lambda: not queued(pool), 90, pause=0.3)
-    eventually(lambda: pool.state["readings"]["jobs:"]["reason"].startswith("12 quick failures"))
-    submit(pool, "bob", "true", 1)
-    eventually(lambda: pool.state["readings"]["jobs:"]["reason"].startswith("0 quick"), 60)
+    await_failures(pool, 12)
+    # A success raises no event, and is read with the next failure.
+    for owner, script in (("bob", "true"), ("alice", "exit 3")):
+        submit(pool, owner, script, 1)
+        eventually(lambda: not queued(pool), 90, pause=0.3)
+    await_failures(pool, 1)
     assert len(pool.state["history"]["NODE_IS_HEALTHY"]) == 1
 
-    # With at most two jobs in the queue, neither owner can take every slot.
-    for owner, code in (("alice", 3), ("bob", 4)):
-        script = f"sleep 1; test -e /opt/mended || exit {code}"
-        submit(pool, owner, script, 80, "max_materialize = 2")
+    # Only one job of each owner fits, or the negotiator could leave one of them waiting.
+    for owner, code, size in (("alice", 3, "request_cpus = 4"), ("bob", 4, "request_memory = 9G")):
+        submit(pool, owner, f"sleep 1; test -e /opt/mended || exit {code}", 200, size)
     pool.expect("JOBS_OK", "false", within=90)
     status = pool.state["history"]["JOBS_OK"][1]["reason"]
     assert all(word in status for word in ("alice", "exit code 3", "bob", "exit code 4")), status
@@ -72,7 +78,7 @@ def test_a_black_hole_closes_and_tries_again(pool, no_history):
     eventually(lambda: ledger()["closures"] == 2, 90)
     assert 10 < ledger()["closed_until"] - time.time() <= 20
     pool.sh("touch /opt/mended")
-    eventually(lambda: ledger()["closures"] == 0, 90)
+    eventually(lambda: ledger()["closures"] == 0, 150)  # the closure, and then an interval
     pool.expect("NODE_IS_HEALTHY")
 
 

@@ -1,5 +1,7 @@
 """What a fault costs on a node with a full queue. The canary has one of the 8 slots."""
 
+import time
+
 import pytest
 
 from tests.pool.busy import FAULTS, SLOTS, Queue, jobs_lost
@@ -65,12 +67,16 @@ def test_later_claims_are_reused_for_as_long_as_the_site_says(pool, knob):
     old = claims(pool)
     pool.sh("rm /opt/app")
     pool.expect("!HAS_APP && time() > NODEAGENT_LAST_LOSS")
+    submitted, seen = time.monotonic(), set()
     queue = Queue(pool, seconds=1)
-    first = eventually(lambda: len(found := claims(pool) - old) == FREE and found)
-    begun = queue.count("begin")
-    eventually(lambda: queue.count("begin") >= begun + 2 * FREE)
-    assert claims(pool) - old <= first
-    eventually(lambda: claims(pool) - old - first, 60)
+
+    def a_claim_was_replaced():
+        seen.update(claims(pool) - old)
+        return len(seen) > FREE
+
+    eventually(a_claim_was_replaced, 90)
+    assert time.monotonic() - submitted > 11  # HTCondor counts whole seconds
+    assert queue.count("begin") > len(seen)
 
 
 @pytest.mark.parametrize("value", ["", "$(NOTHING)", "60 * 60"])
