@@ -27,10 +27,12 @@ def script(shell: str) -> str:
     names = [*catalog.declared(merge({})[0], {}), *(each.name for each in health.ATTRIBUTES)]
     attributes = offer("_nodeagent_attributes", f"{' '.join(names)} {ADVERTISED}")
     probes = offer("_nodeagent_probes", " ".join((*(probe.name for probe in PROBES), *CHECKS)))
-    by_metavar = {"NAME": attributes, "ACTION": attributes, "PROBE": probes, "FILE": shtab.FILE}
+    by_metavar = {"NAME": attributes, "ACTION": attributes, "PROBE": probes}
+    by_metavar |= {"FILE": shtab.FILE, "DIR": shtab.DIRECTORY}
     parser = cli.build_parser()
     for command in parser._subparsers._group_actions[0].choices.values():
         for argument in command._actions:
             if argument.metavar in by_metavar:
                 argument.complete = by_metavar[argument.metavar]
-    return shtab.complete(parser, shell)
+    # With shtab's spelling, zsh would complete only the first of several names.
+    return shtab.complete(parser, shell).replace('"(*)::', '"*:')

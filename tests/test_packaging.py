@@ -97,12 +97,23 @@ def test_the_manual_page_completions_and_licences(payload):
     assert completed("explain HAS_CU") == ["HAS_CUDA"]
     assert completed("explain Ra") == ["Rack"]
     assert completed("probe gpu fi") == ["filesystem", "file"]
-    output(tool("zsh"), "-n", share / "zsh/site-functions/_nodeagent")
+    assert completed("probe --root /et") == ["/etc"]
     licences = (share / "doc/nodeagent/vendored-licences.txt").read_text()
     assert all(len(text) > 500 for text in licences.split("=" * 79)[2::2])
     assert licences.count("=" * 79) == 2 * (PROJECT / "packaging/vendored.txt").read_text().count(
         "=="
     )
+
+
+def test_completion_in_zsh(payload):
+    script = """zmodload zsh/zpty; zpty shell zsh -f
+        zpty -w shell "fpath=($1 \\$fpath); autoload compinit; compinit -u -D"
+        zpty -w shell "nodeagent() { echo got:\\$* :end }"
+        zpty -w shell $'nodeagent pro\\tgpu files\\t--for\\tsl\\t'
+        zpty -r shell line '*got:probe*:end*'; zpty -d shell; print -r $line"""
+    folder = payload / "usr/share/zsh/site-functions"
+    typed = output("timeout", "60", tool("zsh"), "-fc", script, "zsh", folder)
+    assert "got:probe gpu filesystem --format slurm :end" in typed
 
 
 def test_a_wheel_works_outside_the_checkout(tmp_path):
