@@ -74,12 +74,12 @@ class Startd(Installation):
         return {name: found.get(name, UNDEFINED) for name in names}
 
     def loaded_dump(self) -> Macros:
-        """Every macro as the startd has it. This takes half a second."""
-        return parse_macros(self._ask_config("-dump").output(SILENT))
+        """Every macro as the startd has it. That is a query for each, and half a second or more."""
+        return parse_macros(self._ask_config("-dump", timeout=45).output(SILENT))
 
-    def _ask_config(self, *args: str) -> Result:
+    def _ask_config(self, *args: str, timeout: float = 15) -> Result:
         options = ("-address", self.address, "-startd", "-verbose")
-        return self.run("condor_config_val", *options, *args)
+        return self.run("condor_config_val", *options, *args, timeout=timeout)
 
     def slots(self, *options: str) -> str:
         result = self.run("condor_status", "-direct", self.address, *NOT_DYNAMIC, *options)
