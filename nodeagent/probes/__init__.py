@@ -5,14 +5,14 @@ from importlib import import_module
 from nodeagent.probes.base import AnyProbe, AnyTarget
 from nodeagent.settings import Config
 
-# Each of these modules has a PROBE.
+# Each of these modules has a PROBE. Those that can discover further targets are read early.
 MODULES = (
     "cpu",
     "os_release",
     "cvmfs",
+    "gpu",
     "software",
     "limits",
-    "gpu",
     "container",
     "infiniband",
     "site",
