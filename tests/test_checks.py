@@ -15,6 +15,7 @@ from nodeagent.model import Reading
 from nodeagent.probes import load_check
 from nodeagent.probes.base import Target
 from nodeagent.probes.checks import amounts, kernel_log
+from nodeagent.probes.checks.base import Findings
 from nodeagent.runtime.task import Outcome
 from nodeagent.survey import settle
 from tests.support import NODEAGENT, PROJECT, QUIET, Probed, eventually, fetch, free_port
@@ -117,6 +118,15 @@ def test_a_threshold_has_hysteresis_and_its_figure_is_only_a_metric(daemon, moun
         assert daemon.state["advert"]["NODE_IS_HEALTHY"] is is_ok, used
     assert daemon.state["advert"] == advert
     assert 'nodeagent_filesystem_free_bytes{check="scratch"} 536576' in fetch(daemon.url)
+
+
+def test_an_upper_limit_has_hysteresis_too():
+    crossed = []
+    for used, is_ok in ((100, True), (101, False), (91, False), (89, True), (100, True)):
+        findings = Findings("", crossed)
+        findings.at_most(used, 100, "swap", "100")
+        assert (not findings.memo["faults"]) is is_ok, used
+        crossed = findings.memo["crossed"]
 
 
 def test_memory(verdict, captured):

@@ -52,6 +52,16 @@ def probed(pool, arguments):
     return json.loads(pool.sh(f"nodeagent probe software --format json {arguments}"))
 
 
+def test_a_module_whose_file_goes_just_after_the_load_is_false(site):
+    site.write("/opt/one/brief/1.0", f"{TCL}prepend-path PATH /opt/brief")
+    site.write("/opt/brief/tool", "#!/bin/sh\n/bin/rm /opt/one/brief/1.0; echo 1.0", "755")
+    site.sh("chmod 777 /opt/one/brief")
+    site.write("/opt/agent.toml", '[software.brief]\nmodule = "brief"\ncommand = "tool"')
+    report = probed(site, "--config /opt/agent.toml")
+    assert report["attributes"]["HAS_BRIEF"] is False
+    assert "/opt/one/brief/1.0 has gone" in [each["reason"] for each in report["readings"]]
+
+
 def test_each_name_means_what_it_means_to_a_user_and_a_capture_agrees(site):
     names = NAMES.split()
     entries = "".join(f'[software.m{at}]\nmodule = "{name}"\n' for at, name in enumerate(names))
