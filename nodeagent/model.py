@@ -25,6 +25,11 @@ Standing = Literal["confirmed", "waiting", "failed", "unused"]
 STANDINGS: tuple[Standing, ...] = get_args(Standing)
 CONFIRMED, WAITING, UNCONFIRMED, UNUSED = STANDINGS
 
+# As monitoring plugins have them, with each one's place as its exit code.
+Level = Literal["OK", "WARNING", "CRITICAL", "UNKNOWN"]
+LEVELS: tuple[Level, ...] = get_args(Level)
+GOOD, WARNING, CRITICAL, UNKNOWN = LEVELS
+
 # How the policy treats the changes of an attribute.
 Pace = Literal[
     "capability",  # less of it is a loss

@@ -10,14 +10,13 @@ from nodeagent.commands.arguments import ReportArguments, add_format
 from nodeagent.commands.job import read_job
 from nodeagent.commands.oneshot import call_aloud
 from nodeagent.htcondor.tools import Installation
-from nodeagent.model import BadInput, Problem
+from nodeagent.model import LEVELS, UNKNOWN, BadInput, Problem
 from nodeagent.pool import fit, screen
 from nodeagent.pool.collector import Collector
 from nodeagent.pool.summary import Summary, sum_up
 from nodeagent.system import users
 from nodeagent.text import printable
 
-EXIT_CODES = {"OK": 0, "WARNING": 1, "CRITICAL": 2, "UNKNOWN": 3}
 TIMEOUT = 180
 
 Report = TypeVar("Report", Summary, fit.Fit)
@@ -49,10 +48,10 @@ def main(arguments: PoolArguments) -> int:
         raise
     except Problem as problem:
         if arguments.format == "json":
-            terminal.as_json({"level": "UNKNOWN", "error": str(problem)})
+            terminal.as_json({"level": UNKNOWN, "error": str(problem)})
         else:
-            print(f"UNKNOWN: {printable(str(problem))}")
-        return EXIT_CODES["UNKNOWN"]
+            print(f"{UNKNOWN}: {printable(str(problem))}")
+        return LEVELS.index(UNKNOWN)
 
 
 def show_summary(arguments: PoolArguments) -> int:
@@ -62,7 +61,7 @@ def show_summary(arguments: PoolArguments) -> int:
     else:
         print(f"{terminal.paint(summary['level'])}: {screen.headline(summary)}")
         terminal.table(screen.summary_rows(summary))
-    return EXIT_CODES[summary["level"]]
+    return LEVELS.index(summary["level"])
 
 
 def show_fit(arguments: PoolArguments) -> int:

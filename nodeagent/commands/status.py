@@ -3,20 +3,28 @@
 import time
 from argparse import ArgumentParser
 from collections.abc import Iterator
-from typing import Literal, NamedTuple, Protocol, get_args
+from typing import NamedTuple, Protocol
 
 from nodeagent.advert import state
 from nodeagent.advert.health import HEALTHY, WARNINGS
 from nodeagent.advert.state import State
 from nodeagent.commands import terminal
 from nodeagent.commands.arguments import ReportArguments, add_format
-from nodeagent.model import ABSENT, OK, UNCONFIRMED, WAITING
+from nodeagent.model import (
+    ABSENT,
+    CRITICAL,
+    GOOD,
+    LEVELS,
+    OK,
+    UNCONFIRMED,
+    UNKNOWN,
+    WAITING,
+    WARNING,
+    Level,
+)
 from nodeagent.system import files
 from nodeagent.text import label, printable, show, span
 
-Level = Literal["OK", "WARNING", "CRITICAL", "UNKNOWN"]
-LEVELS: tuple[Level, ...] = get_args(Level)
-GOOD, WARNING, CRITICAL, UNKNOWN = LEVELS
 # The daemon posts its state at least every 45 s.
 SILENT_TOO_LONG = 100
 START = "systemctl start nodeagent"

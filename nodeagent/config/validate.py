@@ -76,8 +76,8 @@ def of_expressions(config: Config) -> Review:
                 else:
                     why = "only HTCondor can parse it, and it is not installed"
                     found.unchecked.append(located(config, f"expressions.{name}", why))
-    elif texts and condor.rejects(*texts.values()):
-        faults.update((n, "HTCondor cannot parse it") for n in texts if condor.rejects(texts[n]))
+    else:
+        faults.update(condor.syntax_faults(texts))
     for name, fault in faults.items():
         why = f"expected a ClassAd expression; {fault}"
         found.errors.append(located(config, f"expressions.{name}", why))

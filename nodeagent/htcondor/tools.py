@@ -111,3 +111,10 @@ class Installation:
         columns = (f" {expression}" for expression in expressions)
         result = self.run("condor_status", "-ads", os.devnull, "-af", *columns, env=NO_FILES)
         return result.code not in (0, programs.NOT_INSTALLED)
+
+    def syntax_faults(self, expressions: Mapping[str, str]) -> dict[str, str]:
+        """By name, those that it rejects. One run does if there is none."""
+        if not (expressions and self.rejects(*expressions.values())):
+            return {}
+        why = "HTCondor cannot parse it"
+        return {name: why for name, text in expressions.items() if self.rejects(text)}

@@ -1,8 +1,9 @@
 """The state of the pool: its nodes, grouped by what is wrong with them."""
 
 from collections.abc import Callable, Iterable
-from typing import Literal, TypedDict
+from typing import TypedDict
 
+from nodeagent.model import CRITICAL, GOOD, WARNING, Level
 from nodeagent.pool import faults, odd
 from nodeagent.pool.collector import Collector
 from nodeagent.pool.nodes import (
@@ -15,7 +16,6 @@ from nodeagent.pool.nodes import (
     read_nodes,
 )
 
-Level = Literal["OK", "WARNING", "CRITICAL"]
 CRITICAL_SHARE = 0.1  # a large pool always has a few nodes out
 
 
@@ -67,10 +67,10 @@ def sum_up(collector: Collector) -> Summary:
     total, closed = sum(health.values()), health[UNHEALTHY] + health[EXPIRED]
     warnings = grouped(hosts, lambda node: entries(node.warnings))
     no_agent = those(lambda node: not node.version)
-    level: Level = "WARNING" if closed or warnings or no_agent else "OK"
+    level = WARNING if closed or warnings or no_agent else GOOD
     oddities = sorted(odd.find(hosts, compared).items(), key=lambda item: (-len(item[1]), item[0]))
     return Summary(
-        level="CRITICAL" if closed >= CRITICAL_SHARE * total else level,
+        level=CRITICAL if closed >= CRITICAL_SHARE * total else level,
         nodes=total,
         health=health,
         unhealthy=grouped(hosts, reasons),

@@ -11,7 +11,7 @@ from nodeagent.htcondor.reserved import is_knob, is_reserved
 from nodeagent.model import ABSENT, FAILED, OK, REMARK, Attribute, Expression, Found, Reading, Value
 from nodeagent.probes import site_program
 from nodeagent.probes.base import Probe, Target
-from nodeagent.settings import Setting, attribute_name, boolean, list_of, matching, or_empty
+from nodeagent.settings import attribute_name, boolean, entry, list_of, matching, or_empty
 from nodeagent.system import programs
 from nodeagent.system.host import Host
 from nodeagent.text import shorten
@@ -28,22 +28,15 @@ class Settings(site_program.ProgramSettings):
 
     provides: Annotated[
         list[str],
-        Setting(
+        entry(
             None,
             list_of(name_or_pattern, 200),
             "The attributes that it may set, with or without `prefix`. `*` stands for any text.",
-            per_entry=True,
         ),
     ]
-    prefix: Annotated[
-        str,
-        Setting("", or_empty(attribute_name), "Goes before each name it prints.", per_entry=True),
-    ]
+    prefix: Annotated[str, entry("", or_empty(attribute_name), "Goes before each name it prints.")]
     expressions: Annotated[
-        bool,
-        Setting(
-            False, boolean, "Whether to pass on expressions that are not constant.", per_entry=True
-        ),
+        bool, entry(False, boolean, "Whether to pass on expressions that are not constant.")
     ]
 
 
@@ -61,8 +54,8 @@ class SiteProbe(Probe[Settings, list[str]]):
 
     def config_errors(self, settings: Settings) -> Iterator[tuple[str, str]]:
         for name in settings["entries"]:
-            entry = self.target(settings, name).settings
-            if not (entry["command"] and entry["provides"]):
+            its = self.target(settings, name).settings
+            if not (its["command"] and its["provides"]):
                 yield name, "expected both command and provides"
 
     def target_names(self, settings: Settings) -> list[str]:
@@ -215,11 +208,10 @@ class Answer:
 
         texts = {n: v["expression"] for n, v in self.values.items() if isinstance(v, dict)}
         condor = Installation()
-        faults = {}
         if texts and not condor.is_installed:
             faults = dict.fromkeys(texts, "HTCondor is not there to parse it")
-        elif texts and condor.rejects(*texts.values()):
-            faults = {n: "HTCondor cannot parse it" for n in texts if condor.rejects(texts[n])}
+        else:
+            faults = condor.syntax_faults(texts)
         for name in faults:
             del self.values[name]
         self.ignored.update(faults)

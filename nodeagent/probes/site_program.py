@@ -8,7 +8,7 @@ from typing import Annotated, Any, Optional
 
 from nodeagent.model import Problem
 from nodeagent.probes.base import ProbeSettings
-from nodeagent.settings import Setting, arguments, user_name
+from nodeagent.settings import arguments, entry, user_name
 from nodeagent.system import programs, users
 from nodeagent.system.host import Host
 from nodeagent.system.programs import Result
@@ -43,21 +43,18 @@ class ProgramSettings(ProbeSettings):
     """What an entry that runs a site's program has. Its probe's `user_of` returns `user`."""
 
     command: Annotated[
-        list[str],
-        Setting(None, command, "The program and its arguments; no shell is run.", per_entry=True),
+        list[str], entry(None, command, "The program and its arguments; no shell is run.")
     ]
     user: Annotated[
         Optional[str],
-        Setting(
+        entry(
             None,
             user_name,
             "Who runs it in place of `probe_user`, such as `condor` or `root`, and may own it.",
-            per_entry=True,
         ),
     ]
     env: Annotated[
-        dict[str, str],
-        Setting({}, variables, "Its environment, besides the system's PATH.", per_entry=True),
+        dict[str, str], entry({}, variables, "Its environment, besides the system's PATH.")
     ]
 
 

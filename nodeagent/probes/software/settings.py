@@ -10,6 +10,7 @@ from nodeagent.settings import (
     arguments,
     boolean,
     duration,
+    entry,
     list_of,
     matching,
     regular_expression,
@@ -65,38 +66,31 @@ class Settings(ProbeSettings):
         bool, Setting(False, boolean, "Whether to publish `HAS_NUMPY`, which takes a second.")
     ]
     command: Annotated[
-        Optional[str],
-        Setting(None, command_setting, "A program's name, or its absolute path.", per_entry=True),
+        Optional[str], entry(None, command_setting, "A program's name, or its absolute path.")
     ]
     path: Annotated[
         Optional[list[str]],
-        Setting(
+        entry(
             None,
             list_of(absolute_path),
             "A file or non-empty folder, or a list to try in order. A glob's highest match wins.",
-            per_entry=True,
         ),
     ]
-    module: Annotated[
-        Optional[str],
-        Setting(None, module_setting, "A name for `module load`.", per_entry=True),
-    ]
+    module: Annotated[Optional[str], entry(None, module_setting, "A name for `module load`.")]
     version: Annotated[
         Union[str, list[str], None],
-        Setting(
+        entry(
             None,
             version_setting,
             'Arguments that print the version (a command\'s default is `["--version"]`), '
             'a fixed version such as `"1.2"`, or false to run nothing.',
-            per_entry=True,
         ),
     ]
     version_pattern: Annotated[
         Optional[str],
-        Setting(
+        entry(
             None,
             regular_expression,
             "A regular expression for the version in that output: its first group, or all of it.",
-            per_entry=True,
         ),
     ]
