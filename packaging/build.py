@@ -25,6 +25,7 @@ COPIES = {
     "systemd/nodeagent.service": "usr/lib/systemd/system/nodeagent.service",
     "systemd/nodeagent-expire.service": "usr/lib/systemd/system/nodeagent-expire.service",
     "systemd/nodeagent-expire.path": "usr/lib/systemd/system/nodeagent-expire.path",
+    "systemd/expire-without-python": "usr/share/nodeagent/expire-without-python",
     "systemd/sysusers.conf": "usr/lib/sysusers.d/nodeagent.conf",
     "config/nodeagent.toml": "etc/nodeagent/nodeagent.toml",
     "config/99-zz-nodeagent.conf": "etc/condor/config.d/99-zz-nodeagent.conf",
@@ -33,7 +34,11 @@ COPIES = {
     "docs": DOC,
     "README.md": f"{DOC}/README.md",
 }
-PROGRAMS = ("usr/bin/nodeagent", "usr/share/nodeagent/contrib/lsf/elim.nodeagent")
+PROGRAMS = (
+    "usr/bin/nodeagent",
+    "usr/share/nodeagent/expire-without-python",
+    "usr/share/nodeagent/contrib/lsf/elim.nodeagent",
+)
 COMPLETIONS = {
     "deb": "usr/share/zsh/vendor-completions/_nodeagent",
     "rpm": "usr/share/zsh/site-functions/_nodeagent",

@@ -4,6 +4,7 @@ import subprocess
 
 import pytest
 
+from tests.pool.busy import SLOTS, Queue
 from tests.pool.pool import DIRECT, FRAGMENT, HAS_OASIS, OASIS, QUICK, build_package
 from tests.support import eventually, tool
 
@@ -95,6 +96,28 @@ def test_expiry_starts_though_home_hangs_and_the_stop_is_cut_short(pool):
         pool.run("systemctl stop nodeagent")
         pool.expect("HAS_PYTHON3", "undefined")
         pool.tell()
+
+
+@pytest.mark.parametrize("startd_restarts", [False, True])
+def test_claims_expire_though_python_is_broken(fresh, pool, startd_restarts):
+    drop_in(pool, "RestartSec=1", "nodeagent-expire")
+    pool.sh("touch /opt/app")
+    pool.start_agent(f"[agent]\nexpire_after = 8\n[attributes]\nRack = 1\n{SLOW}")
+    queue = Queue(pool, "HAS_APP", seconds=1)
+    queue.await_reuse(SLOTS - 1)
+    expired = "isUndefined(HAS_APP ?: NODE_IS_HEALTHY) && NODEAGENT_EXPIRED && Rack == 1"
+    with pool.fault("mount --bind /bin/false /usr/bin/python3", "umount -l /usr/bin/python3"):
+        pool.sh("systemctl kill -s KILL nodeagent")
+        assert pool.expect(expired, within=60) > 2
+        begun = queue.count("begin")
+        queue.await_standstill()
+        assert queue.count("begin") <= begun + SLOTS - 1
+        queue.remove()
+        if startd_restarts:
+            pool.restart_condor()
+            pool.expect(expired)
+    pool.expect("HAS_APP && NODE_IS_HEALTHY && isUndefined(NODEAGENT_EXPIRED)", within=90)
+    eventually(lambda: first_line(pool).startswith("OK"), 60)
 
 
 def test_a_slow_start_is_not_cut_short(pool):

@@ -5,6 +5,7 @@ import re
 import time
 from typing import Any, NamedTuple, Optional, TypedDict
 
+from nodeagent.advert.identity import EXPIRED
 from nodeagent.htcondor import classad, fragment
 from nodeagent.htcondor.fragment import DIGEST, LAST_LOSS, NAMES, SETUP, Fragment
 from nodeagent.htcondor.site_config import Agreement, Definition, SiteConfig, unread_edits
@@ -165,7 +166,8 @@ class Delivery:
         ours = {name.upper() for name in wanted}
         known = ours | {LAST_LOSS}
         theirs: dict[str, Optional[Definition]] = dict(self.overridden)
-        for name in (*self.loaded[NAMES].text.split(), *self._masked()):
+        unlisted = self.ad.keys() & {EXPIRED.name}  # an expiry without Python keeps no list
+        for name in (*self.loaded[NAMES].text.split(), *self._masked(), *unlisted):
             if name.upper() not in known:
                 known.add(name.upper())
                 theirs[name] = goal.site.attribute(name)

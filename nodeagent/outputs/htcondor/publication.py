@@ -13,6 +13,7 @@ from nodeagent.htcondor.startd import Startd, find_startds
 from nodeagent.htcondor.tools import Installation, Macro, Macros
 from nodeagent.model import CONFIRMED, UNCONFIRMED, UNUSED, WAITING, Problem, Standing
 from nodeagent.outputs.base import Receipt
+from nodeagent.outputs.htcondor import last_resort
 from nodeagent.outputs.htcondor.delivery import Delivery, Goal, Known
 from nodeagent.system import files
 from nodeagent.system.files import Places
@@ -66,6 +67,8 @@ class Publication:
             # Held until this child exits, in case a killed agent's child is still at work.
             files.lock(f"{self.places.run}/fragment.lock", wait=True)
             self._publish_to_all()
+            if self.has_condor or not self.state:
+                last_resort.prepare(self.places, self.state, self.agreement.ours)
         except (Problem, OSError) as error:
             self.errors.append(str(error))
         self.memo["config_digest"], self.memo["last_loss"] = state.config_digest, state.last_loss
