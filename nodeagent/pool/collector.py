@@ -1,6 +1,7 @@
 """Questions to the collector, through condor_status."""
 
 import os
+import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Optional
@@ -12,7 +13,10 @@ from nodeagent.model import BadInput
 NOT_DYNAMIC = 'DynamicSlot =!= true && SlotType =!= "Dynamic"'
 # Each startd has a slot 1, and gives all its slots the agent's attributes.
 FIRST_SLOT = f"(SlotID ?: 1) <= 1 && {NOT_DYNAMIC}"
+HOST = "Machine ?: Name"
 SAMPLE_SIZE = 200
+# condor_status keeps every row until it has the last. More than this are fetched in parts.
+PAGE, PARTS = 20_000, 8
 
 
 class Collector:
@@ -29,6 +33,38 @@ class Collector:
         where = (word for each in constraints for word in ("-constraint", each))
         arguments = (*self.options, *where, "-sort", "no", *options)
         return self.condor.stream("condor_status", *arguments, failure="cannot ask the collector")
+
+    def lines_of_all_slots(
+        self, constraints: Sequence[str], *options: str, hosts: Optional[list[str]] = None
+    ) -> Iterator[str]:
+        """Some may come twice. `hosts` are those in a part, sorted."""
+        limit = ("-limit", str(PAGE)) if hosts is None or hosts[1:] else ()
+        count = 0
+        for line in self.lines(constraints, *limit, *options):
+            count += 1
+            yield line
+        if not limit or count < PAGE:
+            return
+        hosts = hosts or self._plain_hosts()
+        size = len(hosts) // PARTS + 1
+        for at in range(0, len(hosts) or 1, size):
+            part, within = hosts[at : at + size], []
+            # The first and last parts are open at one end, for hosts that are not on the list.
+            if at:
+                within.append(f'(Machine ?: "") >= "{part[0]}"')
+            if at + size < len(hosts):
+                within.append(f'(Machine ?: "") < "{hosts[at + size]}"')
+            yield from self.lines_of_all_slots([*constraints, *within], *options, hosts=part)
+
+    def _plain_hosts(self) -> list[str]:
+        """Those that need no quoting, in HTCondor's order."""
+        names = {line.strip().lower() for line in self.lines([FIRST_SLOT], "-af", "Machine")}
+        return sorted(name for name in names if re.fullmatch(r"[a-z0-9.-]+", name))
+
+    def chosen_hosts(self) -> set[str]:
+        """Those with any slot that meets the user's constraint, as literals in lower case."""
+        lines = self.lines_of_all_slots(self.constraints, *row_options([HOST]))
+        return {host.lower() for (host,) in read_rows(lines)}
 
     def rows(
         self, constraints: Sequence[str], columns: Sequence[str], splits: int = -1

@@ -83,7 +83,7 @@ def read_slots(collector: Collector, names: list[str]) -> Iterator[tuple[str, Ad
     # Naming attributes in a branch that is never taken gets them into the projection.
     column = f"true ? string(self) : {{{', '.join(['Machine', *names])}}}"
     seen = set()
-    for line in collector.lines([*collector.constraints, NOT_DYNAMIC], "-af", column):
+    for line in collector.lines_of_all_slots([*collector.constraints, NOT_DYNAMIC], "-af", column):
         if (digest := hash(line)) not in seen:
             seen.add(digest)
             slot = pairing.parse(line)

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Literal, NamedTuple, get_args
 
-from nodeagent.pool.collector import FIRST_SLOT, Collector, text_of
+from nodeagent.pool.collector import FIRST_SLOT, HOST, Collector, text_of
 
 Health = Literal["unchecked", "healthy", "expired", "unhealthy"]
 HEALTHS: tuple[Health, ...] = get_args(Health)  # of a host's several startds, the last here counts
@@ -15,7 +15,7 @@ OLD_RELEASE = "0.1.0"
 OLD_LASTING = "CPU_ARCHSPEC ?: CPU_X86_64_LEVEL"
 OLD_CLAIMS = "MEMLOCK_KB ?: NODE_GPU_COUNT ?: HAS_MODULES"
 COLUMNS = (
-    "Machine ?: Name",
+    HOST,
     "NODE_IS_HEALTHY",
     f"NODEAGENT_EXPIRED ?: (isUndefined(NODEAGENT_VERSION ?: {OLD_CLAIMS})"
     f" && !isUndefined({OLD_LASTING}))",
@@ -49,9 +49,7 @@ Hosts = dict[Node, list[str]]  # nodes that advertise the same are kept once
 
 def read_nodes(collector: Collector, traits: Sequence[str]) -> Hosts:
     """The hosts that have any slot that meets the user's constraint."""
-    chosen = None
-    if collector.constraints:
-        chosen = {host.lower() for (host,) in collector.rows(collector.constraints, COLUMNS[:1])}
+    chosen = collector.chosen_hosts() if collector.constraints else None
     known: dict[str, Node] = {}
     by_host: dict[str, Node] = {}
     for machine, *values in collector.rows([FIRST_SLOT], [*COLUMNS, *traits], len(COLUMNS)):

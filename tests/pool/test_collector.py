@@ -144,11 +144,15 @@ def test_a_hundred_thousand_slots_are_a_thousand_nodes(pool, fleet):
     short = {name: fleet.template[name] for name in ("MyType", "MyAddress", "Memory")}
     few = NO_AGENT | {"NODEAGENT_VERSION": "0.2.0", "NODE_IS_HEALTHY": True}
     kinds = ("Static", "Partitionable")
-    fleet.advertise(chain(*(ads_of(n, short, few, 100, kinds[n % 2]) for n in range(1000))))
+    # Slots are fetched by ranges of host names, which must leave out none of these.
+    odd = {0: "!first", 2: "~last", 4: "WN00400.Example.org.", 6: "wn_6", 8: "wn\xe9"}
+    changes = [few | {"Machine": odd.get(n, host(n))} for n in range(1000)]
+    fleet.advertise(chain(*(ads_of(n, short, changes[n], 100, kinds[n % 2]) for n in range(1000))))
     there = f"--pool {fleet.address}"
     assert ask(pool, there) == (0, "OK: 1,000 of 1,000 nodes healthy\nversion   1,000  0.2.0\n")
     found = report(pool, f"{there} --match 'SlotID == 100 && Memory > 1'")[1]
     assert (found["nodes"], found["matching"], found["clauses"][0]["alone"]) == (1000, 500, 500)
+    assert report(pool, f"{there} --constraint 'SlotID > 1'")[1]["nodes"] == 500
 
 
 def test_the_real_node_and_bad_input(pool):
