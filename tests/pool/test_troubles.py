@@ -132,9 +132,9 @@ def test_expiry_follows_ctrl_c_in_a_pipeline(pool):
     pool.sh("""systemd-run -q --collect -p KillMode=process -u fuse-terminal \\
         bash -c 'nodeagent run 2>&1 | tee /opt/log'""")
     pool.expect("HAS_PYTHON3")
-    pool.sh(
-        "pkill -INT -x tee; while pgrep -x tee; do :; done; systemctl kill -s INT fuse-terminal"
-    )
+    pool.sh("pkill -INT -x tee; while pgrep -x tee; do :; done")
+    # To the group, as from a terminal. `systemctl kill` would also hit what is started meanwhile.
+    pool.sh("kill -INT -- -$(systemctl show -P MainPID fuse-terminal)")
     pool.expect("HAS_PYTHON3", "undefined")
 
 
