@@ -159,8 +159,8 @@ class Survey:
         self._wave = set(keys)
         if self._queue:
             self._next_wave.start(SLOW)
-        # Those that run no program go apart, which is quicker for both kinds.
-        together: dict[bool, list[Task[Reading]]] = {False: [], True: []}
+        # Those that run no program go apart, which is quicker for both kinds. The slower go first.
+        together: dict[bool, list[Task[Reading]]] = {True: [], False: []}
         targets = map(self.targets.__getitem__, keys)
         for target in sorted(targets, key=lambda target: not target.probe.is_read_once):
             target.probe.preload(target)

@@ -64,6 +64,7 @@ class OperatingSystem(Probe[Settings, str]):
         VIRTUALIZATION,
     )
     is_light = True
+    runs_programs = False  # none that could leave a process behind
 
     def attributes_of(self, target: Target[Settings]) -> dict[str, Attribute]:
         declared = super().attributes_of(target)
