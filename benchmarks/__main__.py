@@ -57,7 +57,8 @@ def main(parts):
                     f"{scratch}/node",
                     str(SCALES[part]),
                 ]
-                subprocess.run([*namespaces, *node], check=True)
+                # The shell stands in for init. Unreaped, each run's children would slow the next.
+                subprocess.run([*namespaces, "sh", "-c", '"$@"; exit', "sh", *node], check=True)
             elif part == "pool":
                 pool.main(deb)
             elif part == "collector":
