@@ -85,6 +85,8 @@ def start_daemon(agent):
 
 
 def one_shots(agent, venv, size, rounds):
+    # Without ruby-sys-filesystem, facter skips the mounts and does not say so.
+    assert b"available" in subprocess.check_output([*FACTER[:3], "mountpoints"])
     ours, facter, wrapper = in_turns(
         rounds, command(agent, "probe"), command(*FACTER), command(*FACTER[:2], "true")
     )
