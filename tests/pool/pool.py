@@ -44,6 +44,12 @@ class Pool(Node):
         self.sh("nodeagent check-config; systemctl restart nodeagent")
         self.await_confirmed()
 
+    def stop_agent(self, along_with=""):
+        """With no expiry. The daemon's end starts that, so one command cannot stop both."""
+        self.sh(f"""systemctl stop nodeagent-expire.path
+            systemctl stop nodeagent {along_with} || true
+            systemctl stop nodeagent-expire""")
+
     @property
     def state(self):
         return json.loads(self.sh("cat /run/nodeagent/state.json"))["state"]
@@ -184,11 +190,9 @@ class Pool(Node):
 
     def clear_agent(self):
         """Stop it, and remove the mounts and the config that a test has made."""
+        self.stop_agent(along_with="'fuse-*'")
         self.sh(
             """
-            systemctl stop nodeagent-expire.path
-            systemctl stop 'fuse-*' nodeagent || true
-            systemctl stop nodeagent-expire
             for point in $(grep -oE ' /((cvmfs|opt)/\\S+|sys/bus/pci/devices) ' /proc/mounts); do
                 umount -l $point
             done

@@ -159,5 +159,6 @@ def test_what_a_node_says_of_its_agent_goes_when_it_is_no_longer_so(pool):
     )
     pool.sh("systemctl start nodeagent")
     pool.expect("isUndefined(NODEAGENT_EXPIRED) && isString(NODEAGENT_OVERRIDES)")
-    pool.sh("systemctl stop nodeagent-expire.path nodeagent nodeagent-expire; nodeagent withdraw")
+    pool.stop_agent()
+    pool.sh("nodeagent withdraw")
     pool.expect("NODEAGENT_OVERRIDES ?: NODEAGENT_VERSION ?: NODEAGENT_EXPIRED", "undefined")

@@ -70,7 +70,8 @@ def test_a_typo_fails_the_reload_and_closes_nothing(pool):
     pool.start_agent(SLOW)
     pool.write("/etc/nodeagent/conf.d/typo.toml", "[agnet]")
     assert pool.run("systemctl reload nodeagent").returncode == 1
-    pool.sh("systemctl stop nodeagent nodeagent-expire; nodeagent withdraw")
+    pool.stop_agent()
+    pool.sh("nodeagent withdraw")
     pool.sh("rm -f /run/nodeagent/*; systemctl start nodeagent")  # as after a reboot
     pool.expect("NODE_IS_HEALTHY")
     pool.await_confirmed()
