@@ -20,7 +20,10 @@ while os.path.exists("/opt/take/tasks"):
 os.write(1, b"HAS_RUNAWAY = true")
 os._exit(0)
 """
+# A regular reading that fell in the time with no tasks left would withdraw HAS_PYTHON3.
 SETTINGS = """
+[agent]
+interval = "24h"
 [site_probe.runaway]
 command = ["/opt/runaway"]
 provides = ["HAS_RUNAWAY"]
@@ -42,6 +45,11 @@ def test_a_probe_that_takes_all_tasks_and_then_all_memory(machine):
     def tasks():
         return int(machine.sh(f"cat {CGROUP}/pids.current"))
 
+    def cannot_fork():
+        """Tried again and again: a child that ends frees its tasks for up to a second."""
+        machine.sh("mkdir /opt/app || rmdir /opt/app")
+        return machine.state["readings"]["software:app"]["unsure"]
+
     machine.write("/opt/runaway", RUNAWAY, "755")
     machine.sh("mkdir /opt/take /opt/app; touch /opt/app/file")
     machine.start_agent(SETTINGS)
@@ -52,13 +60,12 @@ def test_a_probe_that_takes_all_tasks_and_then_all_memory(machine):
     with machine.fault("touch /opt/take/tasks", "rm /opt/take/tasks"):
         eventually(lambda: tasks() >= MOST_PROBE_TASKS, 180, pause=2)
         machine.sh("rm -r /opt/app")
-        machine.expect("HAS_APP", "false")
+        machine.expect("HAS_APP", "false", within=90)
         assert events(machine, "pids.events", "max") == 0
 
         machine.sh(TAKE_THE_REST)
         eventually(lambda: events(machine, "pids.events", "max"), 90, pause=2)
-        machine.sh("mkdir /opt/app")  # which makes the daemon try to fork
-        eventually(lambda: machine.state["readings"]["software:app"]["unsure"], pause=1)
+        eventually(cannot_fork, 90, pause=3)
     eventually(lambda: tasks() < 20, 90, pause=1)
 
     with machine.fault("touch /opt/take/memory", "rm /opt/take/memory"):
