@@ -234,8 +234,8 @@ def test_ten_thousand_children_leave_memory_descriptors_and_zombies_flat(daemon,
 
     daemon.await_readings("site_probe:s49", 20)
     pages, descriptors, children = usage()
-    for _ in range(4):  # each wait has its own deadline, and a busy machine needs minutes
-        daemon.await_readings("site_probe:s49", 50)
+    for _ in range(20):  # each wait has its own deadline, and a busy machine needs minutes
+        daemon.await_readings("site_probe:s49", 10)
     pages_after, descriptors_after, children_after = usage()
     assert pages_after - pages < 128
     # Some dozens of children are at work at any moment.

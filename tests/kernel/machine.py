@@ -11,7 +11,7 @@ from base64 import b64encode
 from tests.kernel.image import SUITE, image
 from tests.pool.node import ENV
 from tests.pool.pool import Pool
-from tests.support import tool
+from tests.support import eventually, tool
 
 # The memory is above the unit's MemoryMax.
 BOARD = "-cpu Nehalem -m 3G -nodefaults -nic none -display none -no-reboot -kernel vmlinuz"
@@ -51,8 +51,9 @@ class Machine(Pool):
         command += ["-chardev", f"socket,id=port,fd={far_end.fileno()}"]
         with far_end, self.console.open("w") as log:
             self.qemu = subprocess.Popen(
-                # It ends with the tests, even if they are killed.
-                ["setpriv", "--pdeathsig", "KILL", *command],
+                # It ends with the tests, even if they are killed. With less than a whole core,
+                # emulation is too slow for the agent's own deadlines.
+                ["nice", "-n", "-15", "setpriv", "--pdeathsig", "KILL", *command],
                 cwd=image(),
                 stdin=subprocess.DEVNULL,
                 stdout=log,
@@ -80,12 +81,16 @@ class Machine(Pool):
         self.stop_condor()
         self.sh("systemctl start condor")
         self.wait_for_slot()
-        self.await_confirmed(within=120)
+        self.await_confirmed()
 
     def stop_condor(self):
         """This ends every job, and forgets it."""
         self.canary = None
         self.sh("systemctl stop condor; rm -f /var/spool/condor/job_queue.log")
+
+    def until(self, check, within=30, pause=0):
+        """Each question takes the one processor from what it waits for."""
+        return eventually(check, 3 * within, pause=2)
 
     def wait_for_slot(self):
         """Asking many times a second would slow the start that it waits for."""

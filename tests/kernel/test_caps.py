@@ -60,7 +60,7 @@ def test_a_probe_that_takes_all_tasks_and_then_all_memory(machine):
     with machine.fault("touch /opt/take/tasks", "rm /opt/take/tasks"):
         eventually(lambda: tasks() >= MOST_PROBE_TASKS, 180, pause=2)
         machine.sh("rm -r /opt/app")
-        machine.expect("HAS_APP", "false", within=90)
+        machine.expect("HAS_APP", "false")
         assert events(machine, "pids.events", "max") == 0
 
         machine.sh(TAKE_THE_REST)

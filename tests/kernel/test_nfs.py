@@ -69,4 +69,4 @@ def test_a_server_that_stops_answering(nfs):
         nfs.sh("systemctl start nodeagent")
         assert nfs.state["advert"]["HAS_TOOL"] is False
 
-    nfs.expect("HAS_TOOL && HAS_TREE", within=180)
+    nfs.expect("HAS_TOOL && HAS_TREE", within=60)

@@ -2,8 +2,6 @@
 
 import pytest
 
-from tests.support import eventually
-
 CABLE = """
 modprobe rdma_rxe; ip link add near type veth peer name far; ip address add 192.0.2.1/24 dev near
 ip link set near up; ip link set far up
@@ -69,5 +67,5 @@ def test_a_job_at_three_memlock_limits_and_a_link_that_drops(node):
     node.sh("rdma link delete rxe0")
     node.expect("MPI_READY", "false")
     node.sh("systemctl restart nodeagent")
-    eventually(lambda: "have gone" in node.state["readings"]["infiniband:"]["reason"])
+    node.until(lambda: "have gone" in node.state["readings"]["infiniband:"]["reason"])
     assert node.value("MPI_READY") == "false"

@@ -109,11 +109,15 @@ class Node:
         query = "condor_status -constraint 'PartitionableSlot =?= true' -af \"$(cat)\""
         return self.run(query, stdin=expression).stdout.strip()
 
+    def until(self, check, within=30, pause=0.05):
+        """Poll the node. A slower kind of node has its own pace."""
+        return eventually(check, within, pause)
+
     def expect(self, expression, value="true", within=30):
         """Wait until the collector says so, and return how long that took."""
         started = time.monotonic()
         try:
-            eventually(lambda: self.value(expression) == value, within)
+            self.until(lambda: self.value(expression) == value, within)
         except AssertionError:
             journal = self.run("journalctl -n 25 -u 'nodeagent*'").stdout
             got = self.value(expression)

@@ -63,7 +63,7 @@ class Pool(Node):
             return self.receipt["status"] == "confirmed" and "MEMLOCK_KB" in self.state["advert"]
 
         try:
-            eventually(is_settled, within)
+            self.until(is_settled, within)
             self.expect("MEMLOCK_KB > 0")
         except AssertionError as error:
             raise AssertionError(self.receipt) from error
@@ -110,14 +110,14 @@ class Pool(Node):
     def run_job(self, lines="", script="true"):
         """Its output."""
         number = self.submit(lines, script)
-        eventually(lambda: self.job(number, "ExitCode") == "0", 90, pause=0.3)
+        self.until(lambda: self.job(number, "ExitCode") == "0", 90, pause=0.3)
         return self.sh(f"cat /home/alice/{number}.out")
 
     def assert_idle(self, *submit_lines):
         """These stay idle while the negotiator passes them over for a later job."""
         numbers = [self.submit(lines) for lines in submit_lines]
         for number in numbers:
-            eventually(
+            self.until(
                 lambda n=number: "no match" in self.job(n, "LastRejMatchReason"), 60, pause=0.3
             )
             assert self.job(number, "JobStatus NumShadowStarts") == f"{IDLE} undefined"
@@ -125,7 +125,7 @@ class Pool(Node):
 
     def start_canary(self):
         self.canary = self.submit(script="exec sleep 100000")
-        self.canary_pid = eventually(lambda: self.run("pgrep -fx 'sleep 100000'").stdout, 90)
+        self.canary_pid = self.until(lambda: self.run("pgrep -fx 'sleep 100000'").stdout, 90)
 
     def assert_canary_lives(self):
         if self.canary:
