@@ -219,7 +219,10 @@ def test_ten_thousand_children_leave_memory_descriptors_and_zombies_flat(daemon,
     entry = '[site_probe.s{0}]\ncommand = ["/bin/echo", "A{0} = 1"]\n'
     entry += 'provides = "A{0}"\ninterval = 0.1\n'
     entries = "".join(map(entry.format, range(50)))
-    daemon.configure(QUIET + entries)
+    # One of them counts its runs, since the state is not written after each.
+    lay_out(public, {"count": f"#!/bin/sh\necho >> {public}/runs; echo A0 = 1", "runs": ""})
+    (public / "runs").chmod(0o666)
+    daemon.configure(QUIET + entries.replace("/bin/echo", f"{public}/count", 1))
     proc = Path(f"/proc/{daemon.start().process.pid}")
 
     def usage():
@@ -232,10 +235,13 @@ def test_ten_thousand_children_leave_memory_descriptors_and_zombies_flat(daemon,
             time.sleep(0.003)
         return [min(column) for column in zip(*samples)]
 
-    daemon.await_readings("site_probe:s49", 20)
+    def await_rounds(count):
+        goal = (public / "runs").stat().st_size + count
+        eventually(lambda: (public / "runs").stat().st_size >= goal, within=900, pause=0.5)
+
+    await_rounds(20)
     pages, descriptors, children = usage()
-    for _ in range(20):  # each wait has its own deadline, and a busy machine needs minutes
-        daemon.await_readings("site_probe:s49", 10)
+    await_rounds(200)
     pages_after, descriptors_after, children_after = usage()
     assert pages_after - pages < 128
     # Some dozens of children are at work at any moment.
